@@ -1,0 +1,1 @@
+"""Targets (printer, capability record, runtime) and the reference interpreters."""

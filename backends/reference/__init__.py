@@ -1,0 +1,1 @@
+"""Slow interpreters that say what each level of the IR means."""

@@ -1,0 +1,70 @@
+"""Schedules: how a kernel's domain is divided, as data that can be printed, pinned and searched."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.irdl import irdl_attr_definition
+
+from stepwell.dialects.params import Param
+
+
+@dataclass(frozen=True)
+class Factors:
+    """How one axis is divided, from the outside in. The last four factors make up a tile.
+
+    The grid takes `serial` tiles of a parallel axis at a time, so its own factor follows from the
+    extent. A reduced axis is never on the grid: all its tiles are serial.
+    """
+
+    serial: int = 1
+    subgroup: int = 1
+    register: int = 1
+    lane: int = 1
+    vector: int = 1
+
+    @property
+    def tile(self) -> int:
+        return self.subgroup * self.register * self.lane * self.vector
+
+    @property
+    def threads(self) -> int:
+        return self.subgroup * self.lane
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Keeps a value in shared memory: computed once, in a layout of its own, and read many times."""
+
+    value: int
+    """The position in the kernel's body of the op that defines the value."""
+    copy: tuple[Factors, ...]
+    """How each axis is divided while the value is computed."""
+    order: tuple[int, ...]
+    """The axes of a tile as they lie in memory, slowest first."""
+    span: tuple[int, ...] = ()
+    """The axes along which all the serial tiles are kept, not only the current one."""
+    padding: int = 0
+    """Elements left unused after each row, against bank conflicts."""
+    depth: int = 1
+    """With 2, the next tile is fetched while the current one is used."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    axes: tuple[Factors, ...] = ()
+    order: tuple[int, ...] = ()
+    """The parallel axes, outermost loop first; by default in the order of the domain."""
+    minor: tuple[int, ...] = ()
+    """The axes in the order that threads and vectors prefer them; by default the last first."""
+    instruction: str = "none"
+    """What computes a contraction: `none` (multiply, then reduce) or `outer` (an outer product)."""
+    stages: tuple[Stage, ...] = ()
+    peel: bool = False
+    """Whether a last, partial tile gets code of its own, so that full tiles need no masks."""
+
+
+@irdl_attr_definition
+class ScheduleParam(Param[Schedule]):
+    name = "kernel.schedule"
+    HOLDS = Schedule

@@ -1,0 +1,1 @@
+"""Arrays, tracing, transforms and the libraries built on them."""

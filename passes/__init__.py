@@ -1,0 +1,1 @@
+"""Transformations of the IR: simplification, autodiff, batching, fusion and lowering."""

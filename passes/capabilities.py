@@ -1,0 +1,53 @@
+"""What the passes need to know about a target. Each back end supplies its own records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from stepwell.dialects.types import DType
+
+if TYPE_CHECKING:
+    from stepwell.dialects.kernel.schedule import Schedule
+    from stepwell.passes.schedule.domain import Domain
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Capabilities:
+    name: str
+
+    # Types and arithmetic.
+    registers: frozenset[DType]
+    """The element types that thread-form values may have. The others are emulated or refused."""
+    storage: Mapping[DType, DType]
+    """The element type of a buffer, where it is not that of its tensor."""
+    native: Callable[[str, DType], bool]
+    """Whether the printer's spelling of an `alu` row is right for every operand of this type."""
+
+    # The shape of the machine.
+    max_threads: int
+    """Threads in a block. A CPU has one: its blocks are chunks of work for a thread pool."""
+    subgroup_size: int = 1
+    """Threads that can shuffle values among themselves; 1 if none can."""
+    processors: int
+    """How many blocks can run at once, roughly."""
+    shared_bytes: int
+    """Shared memory for a block."""
+    aligned_vectors: bool = True
+    """Whether a vector's address must be a multiple of its size."""
+    atomics: frozenset[DType] = frozenset()
+    """The buffer element types on which a combining store can be atomic."""
+
+    # Buffers.
+    max_buffers: int
+    """Bindings for a kernel."""
+    max_binding_bytes: int = 2**63
+    """A larger buffer spans several bindings."""
+    suballocates: bool = True
+    """Whether buffers that are in use together may lie in one arena."""
+
+    choose_schedule: Callable[[Domain, Capabilities], Schedule] = field(repr=False)
+
+    def stored_as(self, dtype: DType) -> DType:
+        return self.storage.get(dtype, dtype)
