@@ -1,0 +1,1 @@
+"""The WebGPU target: WGSL, run by wgpu or by a browser."""

@@ -1,0 +1,55 @@
+"""Capability records for WebGPU: one for any browser, and one for each adapter."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from stepwell.backends.webgpu.arithmetic import native
+from stepwell.dialects.types import BF16, BOOL, F16, F32, I8, I16, I32, U8, U16, U32
+from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.schedule.gpu import choose
+
+WEB_LIMITS = {
+    "max-buffer-size": 256 << 20,
+    "max-compute-invocations-per-workgroup": 256,
+    "max-compute-workgroup-size-x": 256,
+    "max-compute-workgroup-storage-size": 16 << 10,
+    "max-compute-workgroups-per-dimension": 65535,
+    "max-storage-buffer-binding-size": 128 << 20,
+    "max-storage-buffers-per-shader-stage": 8,
+    "min-storage-buffer-offset-alignment": 256,
+    "min-uniform-buffer-offset-alignment": 256,
+}
+"""What every implementation grants by default."""
+
+
+def for_adapter(
+    limits: Mapping[str, int], features: Collection[str] = (), subgroup_min_size: int = 1
+) -> Capabilities:
+    """The record of a device that was granted these limits and features.
+
+    A driver picks the subgroup size for each pipeline. Sizes are powers of two, so a shuffle that
+    stays within the smallest is right for all of them.
+    """
+    binding = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"])
+    return Capabilities(
+        name="webgpu",
+        registers=frozenset({BOOL, I32, U32, F32}),
+        storage={I8: I32, I16: I32} | dict.fromkeys((BOOL, U8, U16, F16, BF16), U32),
+        native=native,
+        max_threads=min(
+            limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
+        ),
+        subgroup_size=subgroup_min_size if "subgroups" in features else 1,
+        processors=128,  # WebGPU does not tell. Too many blocks cost less than too few.
+        shared_bytes=limits["max-compute-workgroup-storage-size"],
+        atomics=frozenset({I32, U32, F32}),
+        # Some drivers report millions, and the cost of a dispatch grows with the number in use.
+        max_buffers=min(limits["max-storage-buffers-per-shader-stage"], 64),
+        max_binding_bytes=binding // 256 * 256,
+        suballocates=False,  # No buffer may be bound both read-only and writable.
+        choose_schedule=choose,
+    )
+
+
+WEBGPU = for_adapter(WEB_LIMITS)
