@@ -201,6 +201,10 @@ def _for(body: Region, *xs: Array, count: int, consts: int) -> list[Array]:
     return state
 
 
+def _first_region(body: Region, *parts: Any, consts: int = 0) -> list[Array]:
+    return run(body, [part for part in parts if not isinstance(part, Region)])
+
+
 def _cond(*parts: Any) -> list[Array]:
     branches = [part for part in parts if isinstance(part, Region)]
     index, *xs = parts[len(branches) :]
@@ -232,5 +236,10 @@ MEANINGS: dict[type[Op], Callable[..., Any]] = {
     tensor.CounterOp: lambda step: step,
     tensor.CondOp: _cond,
     tensor.CallbackOp: lambda *xs, callee, types: list(CALLBACKS[callee].function(*xs)),
+    tensor.StopGradientOp: lambda x: x,
+    tensor.OpaqueOp: lambda x: x,
+    tensor.CheckpointOp: _first_region,
+    tensor.CustomJvpOp: _first_region,
+    tensor.CustomVjpOp: _first_region,
 }
 """Each takes the op's regions, then its operands, then its parameters by name."""

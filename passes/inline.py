@@ -1,0 +1,67 @@
+"""Flattens a program: no calls, and nothing that only differentiation reads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import DiagnosticException
+
+from stepwell.dialects import tensor
+from stepwell.dialects.builder import Value
+from stepwell.dialects.replay import entry, functions, rebuild, replace_body, replay
+
+
+@dataclass(frozen=True)
+class Inline(ModulePass):
+    """Replaces calls by their callees, and derivative ops by what they compute.
+
+    Private functions are then dropped.
+    """
+
+    name = "inline"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            inline_calls(op, function)
+        for function in functions(op):
+            if function.sym_visibility and function.sym_visibility.data == "private":
+                op.body.block.erase_op(function)
+            elif any(isinstance(inner, _STEERING) for inner in function.walk()):
+                replace_body(function, rebuild(function.body, unwrap))
+
+
+_STEERING = (tensor.WrapperOp, tensor.StopGradientOp, tensor.CustomLinearOp)
+
+
+def unwrap(op: Operation, operands: list[Value]) -> Sequence[Value] | None:
+    """The rule that replaces a derivative op by what it computes."""
+    if isinstance(op, tensor.WrapperOp):
+        return replay(op.regions[0], operands, unwrap)
+    if isinstance(op, tensor.CustomLinearOp):
+        raise DiagnosticException("a custom_vjp function has no forward-mode derivative")
+    return operands if isinstance(op, tensor.StopGradientOp) else None
+
+
+def inline_calls(module: ModuleOp, function: FuncOp) -> None:
+    """Replaces each call in `function` by the body of its callee."""
+    active = [function]
+
+    def rule(op: Operation, operands: list[Value]) -> Sequence[Value] | None:
+        if not isinstance(op, CallOp):
+            return None
+        callee = entry(module, op.callee.string_value())
+        if callee in active or callee.is_declaration:
+            raise DiagnosticException(f"cannot inline {op.callee}: it is recursive or has no body")
+        active.append(callee)
+        results = replay(callee.body, operands, rule)
+        active.pop()
+        return results
+
+    if any(isinstance(op, CallOp) for op in function.walk()):
+        replace_body(function, rebuild(function.body, rule))
