@@ -1,0 +1,71 @@
+"""Verifying a whole module: each op's own constraints, and what no op can see by itself."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import IsolatedFromAbove, IsTerminator
+from xdsl.utils.exceptions import DiagnosticException, VerifyException
+
+from stepwell.dialects.kernel import CallOp, KernelOp, LaunchOp
+from stepwell.dialects.op import require
+from stepwell.dialects.types import type_of
+
+
+def describe_location(op: Operation) -> str:
+    """`file:line:column`, of the op or of the nearest op around it that has one."""
+    if isinstance(place := op.location, FileLineColLoc):
+        return f"{place.filename.data}:{place.line.data}:{place.column.data}"
+    parent = op.parent_op()
+    return "<unknown>" if parent is None else describe_location(parent)
+
+
+class OpError(DiagnosticException):
+    """Something is wrong with one op."""
+
+    def __init__(self, op: Operation, message: str) -> None:
+        self.op, self.message = op, f"{op.name}: {message}"
+        super().__init__(f"{describe_location(op)}: {self.message}")
+
+
+def verify(module: ModuleOp) -> None:
+    """Raises `OpError` for the first op that is not valid."""
+    ops = module.walk()
+    _verify(module, set(), {op.symbol.data: op for op in ops if isinstance(op, KernelOp)})
+
+
+def _verify(op: Operation, visible: set[SSAValue], kernels: dict[str, KernelOp]) -> None:
+    """`visible` holds the values that `op` may use, and receives its results."""
+    try:
+        for position, operand in enumerate(op.operands):
+            require(operand in visible, "operand {} is not defined at this point", position)
+        _verify_regions(op, set() if op.has_trait(IsolatedFromAbove) else visible, kernels)
+        op.verify(verify_nested_ops=False)
+        if isinstance(op, CallOp | LaunchOp):
+            _verify_callee(op, kernels)
+    except VerifyException as error:
+        raise OpError(op, str(error)) from None
+    visible.update(op.results)
+
+
+def _verify_regions(op: Operation, visible: set[SSAValue], kernels: dict[str, KernelOp]) -> None:
+    for region in op.regions:
+        require(region.first_block is region.last_block, "a region may have only one block")
+        if (block := region.first_block) is None:
+            continue
+        ends = block.last_op is not None and block.last_op.has_trait(IsTerminator)
+        require(ends or isinstance(op, ModuleOp), "a region must end with a terminator")
+        for argument in block.args:
+            type_of(argument)  # Refuses the types that are not ours.
+        visible.update(block.args)
+        for inner in block.ops:
+            _verify(inner, visible, kernels)
+        visible.difference_update(block.args, *(inner.results for inner in block.ops))
+
+
+def _verify_callee(op: CallOp | LaunchOp, kernels: dict[str, KernelOp]) -> None:
+    name = op.symbol.data
+    require(name in kernels, "there is no kernel @{}", name)
+    given = len(op.operands) + (op.ties.data.count(-1) if isinstance(op, CallOp) else 0)
+    taken = sum(len(block.args) for block in kernels[name].body.blocks)
+    require(given == taken, "@{} takes {} arguments, but is given {}", name, taken, given)

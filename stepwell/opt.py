@@ -1,0 +1,222 @@
+"""`stepwell-opt`: reads IR, runs passes on it, and writes IR or a target's source."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import inspect
+import pkgutil
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
+
+from stepwell.backends.targets import TARGETS, get_target
+from stepwell.dialects import kernel, verifier
+from stepwell.dialects.context import parse, to_text
+from stepwell.passes import driver
+from stepwell.passes.base import TargetPass
+from stepwell.passes.registry import PASSES
+
+SEPARATOR = "// -----"
+_EXPECTATION = re.compile(r"//\s*expected-error\s*(?:@([+-]\d+|below|above))?\s*\{\{(.*)\}\}")
+_PASSES = {known.name: known for known in PASSES}
+_PIPELINES = {target.pipeline: target for target in TARGETS.values()}
+_LANGUAGES = {target.language: target for target in TARGETS.values()}
+
+
+class Stage(NamedTuple):
+    """One item of `-p`: a pass, or a whole pipeline."""
+
+    passes: Sequence[ModulePass]
+    resumable: bool
+
+
+class Diagnostic(NamedTuple):
+    file: str
+    line: int | None
+    column: int | None
+    message: str
+
+    def render(self, name: str, text: str) -> str:
+        """The message with its place, and the line of `text` if that is where the place is."""
+        if self.line is None or self.column is None:
+            return f"{self.file}: error: {self.message}"
+        heading = f"{self.file}:{self.line}:{self.column}: error: {self.message}"
+        lines = text.split("\n")[self.line - 1 : self.line] if self.file == name else []
+        shown = [f"{line}\n{'^':>{self.column}}" for line in lines if 0 < len(line) <= 400]
+        return "\n".join([heading, *shown])
+
+
+def _stage(spec: ArgSpec) -> Stage:
+    options: dict[str, Any] = dict(spec.parameters)
+
+    def take(option: str) -> str | None:
+        return ",".join(map(str, options.pop(option))) if option in options else None
+
+    if spec.name in _PIPELINES:
+        record = _PIPELINES[spec.name].capabilities(take("arch"))
+        if options:
+            raise ValueError(f"{spec.name} has no option `{next(iter(options))}`")
+        return Stage(pkgutil.resolve_name("stepwell.passes.pipelines:lowering")(record), True)
+    if spec.name not in _PASSES:
+        raise ValueError(f"unknown pass `{spec.name}`; `--help` lists the passes")
+    if issubclass(_PASSES[spec.name], TargetPass):
+        options["target"] = (get_target(take("target") or "wasm").capabilities(take("arch")),)
+    return Stage([_PASSES[spec.name].from_spec(ArgSpec(spec.name, options))], False)
+
+
+def _stages(text: str) -> list[Stage]:
+    try:
+        return [_stage(spec) for spec in parse_pipeline(re.sub(r",\s+", ",", text.strip()))]
+    except (ArgSpecParseError, ValueError) as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _catalogue() -> str:
+    lines = ["passes:"]
+    for name, known in sorted(_PASSES.items()):
+        options = " ".join(f"{field.name}=" for field in dataclasses.fields(known))
+        summary = (inspect.getdoc(known) or "").partition("\n")[0]
+        lines += [f"  {name}{{{options}}}" if options else f"  {name}", f"      {summary}"]
+    lines += ["", f"`target` is one of {', '.join(TARGETS)}; the default is wasm."]
+    lines += ["", "pipelines, which resume IR that was dumped after any of their passes:"]
+    lines += [f"  {name}" + "{arch=}" * t.has_architectures for name, t in _PIPELINES.items()]
+    return "\n".join(lines)
+
+
+def _argument_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="stepwell-opt",
+        description="Reads IR, runs passes on it, and writes IR or a target's source.",
+        epilog=_catalogue(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("input", nargs="?", default="-", help="an IR file; by default, standard input")
+    add("-o", "--output", default="-", help="where to write; by default, standard output")
+    add("-p", "--passes", type=_stages, default=[], help="such as 'grad{wrt=0},simplify'")
+    add("-t", "--target", choices=["mlir", *_LANGUAGES], default="mlir", help="what to write")
+    switches = {
+        "--split-input-file": f"treat each part between `{SEPARATOR}` lines by itself",
+        "--verify-diagnostics": "succeed if the errors are those that `// expected-error {{text}}` "
+        "comments state, on their own line or with `@+1` on the next",
+        "--print-ir-after-all": "write the IR after each pass to standard error",
+        "--time-passes": "write the time of each pass to standard error",
+        "--print-debuginfo": "print the source location of each op",
+        "--print-op-generic": "print ops in MLIR's generic form",
+    }
+    for flag, meaning in switches.items():
+        add(flag, action="store_true", help=meaning)
+    add("--version", action="version", version=f"%(prog)s {version('stepwell')}")
+    return parser
+
+
+def _source(module: ModuleOp, language: str) -> str:
+    target = _LANGUAGES[language]
+    lowered_for = driver.stamp(module, driver.TARGET)
+    if lowered_for in TARGETS and lowered_for != target.name:
+        raise DiagnosticException(f"this IR is lowered for {lowered_for}, not {target.name}")
+    for op in module.walk():
+        unfinished = isinstance(op, kernel.KernelOp) and op.form.data != "thread"
+        if unfinished or isinstance(op, kernel.CallOp) or op.dialect_name() == "tensor":
+            raise verifier.OpError(op, f"must be lowered first; add `-p {target.pipeline}`")
+    return target.print(module)
+
+
+def _process(text: str, name: str, arguments: argparse.Namespace) -> str:
+    def show(module: ModuleOp) -> str:
+        locations, generic = arguments.print_debuginfo, arguments.print_op_generic
+        return to_text(module, locations=locations, generic=generic)
+
+    def dump(step: str, module: ModuleOp) -> None:
+        if arguments.print_ir_after_all:
+            sys.stderr.write(f"{SEPARATOR}\n// IR after {step}\n{show(module)}")
+
+    module = parse(text, name)
+    timings = []
+    for passes, resumable in arguments.passes or [Stage([], False)]:
+        timings += driver.run(module, passes, resumable=resumable, verify=True, dump=dump)
+    if arguments.time_passes:
+        for step, seconds in [*timings, ("total", sum(timing.seconds for timing in timings))]:
+            print(f"{1000 * seconds:10.2f} ms  {step}", file=sys.stderr)
+    return show(module) if arguments.target == "mlir" else _source(module, arguments.target)
+
+
+def _diagnostic(error: Exception, name: str) -> Diagnostic:
+    if isinstance(error, ParseError):
+        return Diagnostic(*error.span.get_location(), error.msg)
+    if not isinstance(error, verifier.OpError):
+        return Diagnostic(name, None, None, str(error))
+    if isinstance(place := error.op.location, FileLineColLoc):
+        return Diagnostic(place.filename.data, place.line.data, place.column.data, error.message)
+    return Diagnostic(name, None, None, error.message)
+
+
+def _surprises(text: str, name: str, found: Diagnostic | None) -> list[Diagnostic]:
+    """The differences between the error that was found and those that the comments expect."""
+    surprises = []
+    for number, line in enumerate(text.split("\n"), start=1):
+        if not (comment := _EXPECTATION.search(line)):
+            continue
+        where, expected = comment.groups("0")
+        place = number + int({"below": "+1", "above": "-1"}.get(where, where))
+        if found and found.line in (None, place) and expected in found.message:
+            found = None
+        else:
+            message = f"expected an error that says: {expected}"
+            surprises.append(Diagnostic(name, number, comment.start() + 1, message))
+    return [found, *surprises] if found else surprises
+
+
+def _parts(text: str) -> Iterator[str]:
+    """The parts between separators, each padded so that its lines keep their numbers."""
+    lines = 0
+    for part in re.split(rf"(?m)^{SEPARATOR}[ \t]*$", text):
+        if part.strip():
+            yield "\n" * lines + part
+        lines += part.count("\n")
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    from_stdin = arguments.input == "-"
+    name = "<stdin>" if from_stdin else arguments.input
+    data = sys.stdin.buffer.read() if from_stdin else Path(name).read_bytes()
+    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    outputs, failed = [], False
+    for part in _parts(text) if arguments.split_input_file else [text]:
+        found = None
+        try:
+            with driver.collector_paused():
+                outputs.append(_process(part, name, arguments))
+        except (ParseError, DiagnosticException, TypeError, MemoryError) as error:
+            found = _diagnostic(error, name)
+        errors = _surprises(part, name, found) if arguments.verify_diagnostics else [found]
+        for diagnostic in filter(None, errors):
+            print(diagnostic.render(name, text), file=sys.stderr)
+            failed = True
+    output = f"{SEPARATOR}\n".join(outputs)
+    if arguments.output == "-":
+        sys.stdout.write(output)
+    elif not failed:
+        Path(arguments.output).write_text(output, encoding="utf-8")
+    return int(failed)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _run(_argument_parser().parse_args(argv))
+    except (OSError, driver.InternalError) as error:
+        print(f"stepwell-opt: {error}", file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
