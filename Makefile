@@ -1,0 +1,40 @@
+# Every target does its own set-up. All that a machine needs is Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= 2
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-slow lint bench system-packages
+
+demo: $(VENV)/.has-demo
+	$(BIN)/python examples/digits.py
+
+test: $(VENV)/.has-dev system-packages
+	$(BIN)/lit -sv -j $(JOBS) tests
+	$(BIN)/pytest -q -rsfE -n $(JOBS) -m "not slow" --junitxml=build/test.xml
+
+test-slow: $(VENV)/.has-dev system-packages
+	$(BIN)/pytest -q -rsfE -n $(JOBS) -m slow --junitxml=build/test-slow.xml
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python tools/check_wheel.py
+
+bench: $(VENV)/.has-dev
+	$(BIN)/python -m benchmarks
+
+system-packages:
+	@tools/install-system-packages
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"Stepwell needs Python 3.11 or later; name one with `make PYTHON=python3.11`")'
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+
+# Installs Stepwell with the extra of that name, again whenever the dependencies may have changed.
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
