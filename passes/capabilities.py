@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from stepwell.dialects.types import DType
+from stepwell.dialects.types import DType, Type
 
 if TYPE_CHECKING:
     from stepwell.dialects.kernel.schedule import Schedule
@@ -48,6 +48,15 @@ class Capabilities:
     """Whether buffers that are in use together may lie in one arena."""
 
     choose_schedule: Callable[[Domain, Capabilities], Schedule] = field(repr=False)
+
+    @property
+    def has_threads(self) -> bool:
+        """Whether a block is many threads, as on a GPU, and not one that runs loops."""
+        return self.max_threads > 1
+
+    def bindings(self, type: Type) -> int:
+        """How many of a kernel's bindings a tensor takes."""
+        return -(-type.size * self.stored_as(type.dtype).itemsize // self.max_binding_bytes)
 
     def stored_as(self, dtype: DType) -> DType:
         return self.storage.get(dtype, dtype)

@@ -14,18 +14,25 @@ class Factors:
     """How one axis is divided, from the outside in. The last four factors make up a tile.
 
     The grid takes `serial` tiles of a parallel axis at a time, so its own factor follows from the
-    extent. A reduced axis is never on the grid: all its tiles are serial.
+    extent. A reduced axis is never on the grid: a loop takes its tiles, `unroll` at each step.
     """
 
     serial: int = 1
+    unroll: int = 1
     subgroup: int = 1
     register: int = 1
     lane: int = 1
     vector: int = 1
+    peel: bool = False
+    """Whether a last, partial step gets code of its own, so that full steps need no masks."""
 
     @property
     def tile(self) -> int:
         return self.subgroup * self.register * self.lane * self.vector
+
+    @property
+    def step(self) -> int:
+        return self.unroll * self.tile
 
     @property
     def threads(self) -> int:
@@ -41,13 +48,15 @@ class Stage:
     copy: tuple[Factors, ...]
     """How each axis is divided while the value is computed."""
     order: tuple[int, ...]
-    """The axes of a tile as they lie in memory, slowest first."""
+    """The axes of one step's elements as they lie in memory, slowest first."""
+    minor: tuple[int, ...] = ()
+    """As in `Schedule`, while the value is computed."""
     span: tuple[int, ...] = ()
     """The axes along which all the serial tiles are kept, not only the current one."""
     padding: int = 0
     """Elements left unused after each row, against bank conflicts."""
     depth: int = 1
-    """With 2, the next tile is fetched while the current one is used."""
+    """How many steps of a reduction are kept. Later ones are fetched while the first is used."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +69,6 @@ class Schedule:
     instruction: str = "none"
     """What computes a contraction: `none` (multiply, then reduce) or `outer` (an outer product)."""
     stages: tuple[Stage, ...] = ()
-    peel: bool = False
-    """Whether a last, partial tile gets code of its own, so that full tiles need no masks."""
 
 
 @irdl_attr_definition
