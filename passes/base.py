@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Region
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Region, SSAValue
 from xdsl.passes import ModulePass
 
 from stepwell.dialects.kernel import KernelOp
+from stepwell.dialects.params import Ints
 from stepwell.dialects.replay import functions, replace_body
 from stepwell.passes.capabilities import Capabilities
 
@@ -47,3 +49,9 @@ class KernelPass(TargetPass):
         for kernel in op.ops:
             if isinstance(kernel, KernelOp) and kernel.form.data == self.FORM:
                 self.transform(kernel)
+
+
+def donated_arguments(function: FuncOp) -> list[SSAValue]:
+    """The arguments whose memory the caller gives up."""
+    donated = function.attributes.get("donated")
+    return [function.args[i] for i in donated.data] if isinstance(donated, Ints) else []
