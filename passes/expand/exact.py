@@ -1,0 +1,111 @@
+"""Float operations that have one right answer, which NaN, infinities or signed zeros may upset."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from stepwell.dialects import alu
+from stepwell.dialects.builder import Value
+from stepwell.dialects.types import BOOL, DType, category
+from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.expand.floats import (
+    as_float,
+    is_finite,
+    is_number,
+    magnitude,
+    opaque,
+    opaque_constant,
+    signed,
+    signed_like,
+)
+
+
+def compare(row: alu.Row, target: Capabilities, x: Value, y: Value) -> Value:
+    """`eq`, `ne`, `lt` or `le`, on any target."""
+    if target.native(row.name, x.dtype):
+        return row(x, y)
+    if row is alu.ne:
+        return ~compare(alu.eq, target, x, y)
+    if x is y and row is not alu.lt:
+        return is_number(x)
+    return row(*_hiding((math.inf,), x, y)) & is_number(x) & is_number(y)
+
+
+def _hiding(sizes: tuple[float, ...], x: Value, y: Value) -> tuple[Value, Value]:
+    """The operands, with any constant of one of these magnitudes made opaque."""
+    if x.constant is not None and abs(x.constant) in sizes:
+        return opaque_constant(x, y), y
+    if y.constant is not None and abs(y.constant) in sizes:
+        return x, opaque_constant(y, x)
+    return x, y
+
+
+def arithmetic(row: alu.Row, target: Capabilities, x: Value, y: Value) -> Value:
+    """`add`, `sub`, `mul` or `div`, for a driver that folds x - x, x * 0.0 and (a + b) - b.
+
+    Only operands that invite such algebra are hidden, so ordinary arithmetic costs nothing more.
+    """
+    if x is y and row is alu.sub:
+        return alu.select(is_finite(x), 0.0, alu.constant_like(math.nan, x))
+    if x is y and row is alu.div:
+        ordinary = is_finite(x) & (magnitude(x) > 0)
+        return alu.select(ordinary, 1.0, alu.constant_like(math.nan, x))
+    family = (alu.add, alu.sub) if row in (alu.add, alu.sub) else (alu.mul, alu.div)
+    if x is not y and _terms(x, family) & _terms(y, family):
+        x, y = (opaque(target, v) if _is_compound(v, family) else v for v in (x, y))
+    return row(*_hiding((0.0, math.inf), x, y))
+
+
+def _is_compound(x: Value, family: tuple[alu.Row, ...]) -> bool:
+    return any(alu.is_op(x, row) for row in (alu.neg, *family))
+
+
+def _terms(x: Value, family: tuple[alu.Row, ...], depth: int = 3) -> set[Value | None]:
+    """What a sum or a product is made of. Any two constants can be merged, so all are None."""
+    terms = {x if x.constant is None else None}
+    if depth and _is_compound(x, family):
+        terms.update(*(_terms(operand, family, depth - 1) for operand in x.operands))
+    return terms
+
+
+def extreme(row: alu.Row, target: Capabilities, x: Value, y: Value) -> Value:
+    """`max` or `min`: NaN wins, and 0.0 is above -0.0."""
+
+    def pick(kept: Value, other: Value, test: alu.Row = alu.lt) -> Value:
+        low, high = (kept, other) if row is alu.max_ else (other, kept)
+        return alu.select(compare(test, target, low, high), other, kept)
+
+    if x.constant is not None:
+        x, y = y, x
+    if y.constant is not None:
+        if math.isnan(y.constant):
+            return y
+        if y.constant == alu.identity(row.name, y.dtype):
+            return x
+        wins_ties = y.constant == 0 and np.signbit(y.constant) == (row is alu.min_)
+        return pick(x, y, alu.le if wins_ties else alu.lt)
+    # The two orders disagree only on NaN, which survives an `or`, and on zeros of opposite signs.
+    first, second = signed(pick(x, y)), signed(pick(y, x))
+    either = as_float(first | second)
+    return either if row is alu.min_ else either - as_float(first ^ second)
+
+
+def sign(target: Capabilities, x: Value) -> Value:
+    nonzero = compare(alu.lt, target, alu.constant_like(0, x), abs(x))
+    return alu.select(nonzero, signed_like(alu.constant_like(1, x), x), x)
+
+
+def convert(target: Capabilities, x: Value, dtype: DType) -> Value:
+    """Booleans are compared and selected, and floats saturate, with NaN as zero."""
+    if x.dtype == BOOL:
+        return alu.select(x, 1, alu.constant_like(0, x, dtype))
+    if dtype == BOOL:
+        return compare(alu.ne, target, x, alu.constant_like(0, x))
+    y = alu.convert(x, dtype=dtype)
+    if target.native("convert", x.dtype) or category(dtype) == "f":
+        return y
+    limits = np.iinfo(dtype)
+    y = alu.select(x >= limits.max + 1, limits.max, alu.select(x <= limits.min, limits.min, y))
+    return alu.select(is_number(x), y, 0)

@@ -1,0 +1,73 @@
+"""f16 and bf16 held in f32: rounding to them, and their 16 bits, which are held in a u32."""
+
+from __future__ import annotations
+
+from stepwell.dialects import alu
+from stepwell.dialects.builder import Value
+from stepwell.dialects.types import BF16, F32, I32, DType
+from stepwell.passes.expand.floats import (
+    as_float,
+    is_nan,
+    magnitude,
+    signed,
+    signed_like,
+    unsigned,
+)
+
+# As the bits of an f32: where f16's normal numbers begin, where they end, and the change of bias.
+_F16_NORMAL, _F16_OVERFLOW, _REBIAS = (exponent + 127 << 23 for exponent in (-14, 16, -15))
+_INFINITY, _QUIET = 0x7F800000, 0x00400000
+
+
+def _carried(bits: Value, dropped: int) -> Value:
+    """Bits that, once the lowest `dropped` are cut off, are rounded to nearest, ties to even."""
+    return bits + (1 << dropped - 1) - 1 + (bits >> dropped & 1)
+
+
+def _bf16_carried(x: Value) -> Value:
+    return alu.select(is_nan(x), _INFINITY | _QUIET, _carried(unsigned(x), 16))
+
+
+def rounded(x: Value, dtype: DType) -> Value:
+    """The nearest number of type `dtype`."""
+    if dtype == BF16:
+        return as_float(_bf16_carried(x) & -1 << 16)
+    size = magnitude(x)
+    normal = _carried(size, 13) & -1 << 13
+    normal = alu.select(normal < _F16_OVERFLOW, normal, _INFINITY)
+    denormal = signed(alu.round_(abs(x) * 2.0**24) * 2.0**-24)
+    bits = alu.select(
+        is_nan(x), _INFINITY | _QUIET, alu.select(size < _F16_NORMAL, denormal, normal)
+    )
+    return signed_like(as_float(bits), x)
+
+
+def encode(x: Value, dtype: DType, *, is_rounded: bool) -> Value:
+    """The 16 bits of `x`, rounded to `dtype`."""
+    if dtype == BF16:
+        return (unsigned(x) if is_rounded else _bf16_carried(x)) >> 16
+    size = magnitude(x)
+    normal = size - _REBIAS if is_rounded else _carried(size - _REBIAS, 13)
+    # The last digit of a float between 1/2 and 1 is worth as much as that of a denormal f16.
+    denormal = signed(abs(x) + 0.5) & 0x7FF
+    bits = alu.select(size < _F16_NORMAL, denormal, alu.min_(normal >> 13, 0x7C00))
+    bits = alu.select(is_nan(x), size >> 13 & 0x7FFF if is_rounded else 0x7E00, bits)
+    return unsigned(bits) | unsigned(x) >> 16 & 0x8000
+
+
+def decode(bits: Value, dtype: DType) -> Value:
+    """The number whose bits are the lowest 16 of `bits`."""
+    if dtype == BF16:
+        return as_float(bits << 16)
+    size = signed(bits) & 0x7FFF
+    normal = alu.select(size < 0x7C00, (size << 13) + _REBIAS, size << 13 | _INFINITY)
+    denormal = signed(alu.convert(size, dtype=F32) * 2.0**-24)
+    return signed_like(as_float(alu.select(size < 0x400, denormal, normal)), as_float(bits << 16))
+
+
+def narrowed_to_odd(x: Value) -> Value:
+    """An f64 as an f32 whose last bit is set if it is inexact, so that it may be rounded again."""
+    nearest = alu.convert(x, dtype=F32)
+    error = abs(alu.convert(nearest, dtype=x.dtype)) - abs(x)
+    bits = signed(nearest) - alu.convert(error > 0, dtype=I32)
+    return as_float(bits | alu.convert(abs(error) > 0, dtype=I32))
