@@ -1,0 +1,111 @@
+"""Each thread's settings. They are part of every cache key, so changing one never goes stale."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from stepwell.backends.device import Device
+from stepwell.backends.devices import get_device, preferred_device
+
+if TYPE_CHECKING:
+    from stepwell.frontend.tracing import Trace
+
+
+class Settings(NamedTuple):
+    x64: bool = False
+    """Whether 64-bit types are kept, and are the defaults, or become their 32-bit namesakes."""
+    device: Device | None = None
+    """Where uncommitted work runs; None for the machine's preferred device."""
+    precision: str = "highest"
+    """One of `tensor.PRECISIONS`, for the contractions that name none."""
+    differentiation_depth: int = 0
+    """How many differentiating transforms enclose the code that is being traced."""
+
+
+class _State(threading.local):
+    # Class attributes, which a thread sees until it sets its own.
+    settings = Settings()
+    trace: Trace | None = None
+
+
+state = _State()
+"""This thread's settings and its innermost trace."""
+
+
+@contextmanager
+def using(**changes: Any) -> Iterator[None]:
+    """Changes fields of `Settings` for this thread."""
+    own, previous = "settings" in vars(state), state.settings
+    state.settings = previous._replace(**changes)
+    try:
+        yield
+    finally:
+        if own:
+            state.settings = previous
+        else:
+            del state.settings
+
+
+def as_device(device: Device | str) -> Device:
+    if isinstance(device, Device):
+        return device
+    if not isinstance(device, str):
+        raise TypeError(f"expected a device or the name of one, got {device!r}")
+    return get_device("wasm" if device == "cpu" else device)
+
+
+def current_device() -> Device:
+    return state.settings.device or preferred_device()
+
+
+_PRECISIONS = {
+    **dict.fromkeys(("highest", "float32", "default"), "highest"),
+    **dict.fromkeys(("tf32", "tensorfloat32", "high", "bfloat16_3x"), "tf32"),
+    **dict.fromkeys(("bf16", "bfloat16", "fastest"), "bf16"),
+}
+
+
+def as_precision(precision: object) -> str:
+    """The entry of `tensor.PRECISIONS` that a `precision=` argument asks for."""
+    if precision is None:
+        return state.settings.precision
+    if isinstance(precision, tuple | list) and len(precision) == 2:
+        return min(map(as_precision, precision), key=("highest", "tf32", "bf16").index)
+    name = str(getattr(precision, "name", precision)).lower()
+    if name not in _PRECISIONS:
+        raise ValueError(f"precision must be one of {', '.join(_PRECISIONS)}; got {precision!r}")
+    return _PRECISIONS[name]
+
+
+def enable_x64(new_val: bool = True) -> AbstractContextManager[None]:
+    """Inside, 64-bit types are kept, and Python's numbers are 64 bits wide."""
+    return using(x64=bool(new_val))
+
+
+def default_device(device: Device | str | None) -> AbstractContextManager[None]:
+    """Inside, work runs on `device` unless `device_put` committed an operand to another."""
+    return using(device=None if device is None else as_device(device))
+
+
+def default_matmul_precision(precision: object) -> AbstractContextManager[None]:
+    """Inside, contractions may round f32 operands to "tensorfloat32" or "bfloat16"."""
+    return using(precision=as_precision(precision or "highest"))
+
+
+def update(name: str, value: Any) -> None:
+    """Sets `enable_x64`, `default_device` or `default_matmul_precision` for all threads."""
+    change: dict[str, Any]
+    match name.removeprefix("jax_"):
+        case "enable_x64":
+            change = {"x64": bool(value)}
+        case "default_device":
+            change = {"device": None if value is None else as_device(value)}
+        case "default_matmul_precision":
+            change = {"precision": as_precision(value or "highest")}
+        case _:
+            known = "enable_x64, default_device and default_matmul_precision"
+            raise AttributeError(f"unknown setting {name!r}; the settings are {known}")
+    _State.settings = _State.settings._replace(**change)

@@ -1,0 +1,189 @@
+"""Compiling closed regions and running them on arrays."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, Region, SSAValue
+
+from stepwell.backends.device import Buffer, Device, Executable
+from stepwell.dialects import alu, tensor
+from stepwell.dialects.builder import build, outside
+from stepwell.dialects.op import Signature, yielded
+from stepwell.dialects.params import Ints
+from stepwell.dialects.replay import copy, function, live_ops
+from stepwell.dialects.types import DType, type_of
+from stepwell.frontend.array import Array, DeviceArray, spec_of
+from stepwell.frontend.config import current_device
+from stepwell.frontend.specs import PYTHON_NUMBERS, Spec, host_array, spec
+
+T = TypeVar("T")
+
+
+class Cache(dict[Hashable, T]):
+    """A dictionary that forgets its oldest entry when it is full. A hit is a plain `get`."""
+
+    _lock = threading.RLock()
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+
+    def add(self, key: Hashable, value: T) -> T:
+        with self._lock:
+            if len(self) >= self.capacity:
+                del self[next(iter(self))]
+            self[key] = value
+        return value
+
+
+def module_of(region: Region, donated: Sequence[int] = ()) -> ModuleOp:
+    """A module whose `main` takes over `region`."""
+    main = function("main", region)
+    if donated:
+        main.attributes["donated"] = Ints(tuple(donated))
+    return ModuleOp([main])
+
+
+def fingerprint(region: Region) -> Hashable:
+    """Equal for two closed regions if they compute the same thing in the same way."""
+    numbers: dict[SSAValue, int] = {x: number for number, x in enumerate(region.block.args)}
+    parts: list[Hashable] = [tuple(map(type_of, region.block.args))]
+    for op in region.block.ops:
+        parts.append((_describe(op), *[numbers[x] for x in op.operands]))
+        for result in op.results:
+            numbers[result] = len(numbers)
+    return tuple(parts)
+
+
+def _describe(op: Operation) -> Hashable:
+    regions = [fingerprint(region) if region.blocks else None for region in op.regions]
+    return type(op), *op.properties.values(), *map(type_of, op.results), *regions
+
+
+def committed_device(specs: Sequence[Spec]) -> Device | None:
+    """The device to which any of these arrays are committed."""
+    devices = dict.fromkeys(s.device for s in specs if s.committed)
+    if len(devices) > 1:
+        raise ValueError(
+            f"the operands are committed to different devices: {list(devices)}\n"
+            "  hint: bring them together with `device_put`"
+        )
+    return next(iter(devices), None)
+
+
+_executables: Cache[Executable] = Cache(4096)
+
+
+class Program:
+    """A region, compiled for operands of certain specs. The region is used up.
+
+    With `shared`, programs whose regions have one fingerprint also have one executable.
+    """
+
+    def __init__(
+        self,
+        region: Region,
+        operands: Sequence[Spec],
+        weak: Sequence[bool] | None = None,
+        *,
+        donated: Sequence[int] = (),
+        shared: bool = False,
+    ) -> None:
+        committed = committed_device(operands)
+        self.device = device = committed or current_device()
+        types = Signature.of(region).results
+        self.results = [
+            spec(type, is_weak, device, committed is not None)
+            for type, is_weak in zip(types, weak or [False] * len(types), strict=True)
+        ]
+        self.dtypes = [s.type.dtype for s in operands]
+        self.donated = donated
+        self.is_resident = all(s.device is device for s in operands)
+        key = (device, fingerprint(region), *donated) if shared else None
+        executable = _executables.get(key)
+        if executable is None:
+            with outside(-1):
+                executable = device.compile(module_of(region, donated))
+            if shared:
+                _executables.add(key, executable)
+        self.executable = executable
+
+    def __call__(self, operands: Sequence[Any]) -> list[Array]:
+        if self.is_resident:
+            buffers = [x.buffer for x in operands]
+        else:
+            buffers = list(map(self._buffer, operands, self.dtypes))
+        if self.donated:
+            return self._donating(operands, buffers)
+        return list(map(DeviceArray, self.executable(buffers), self.results))
+
+    def _buffer(self, x: Any, dtype: DType) -> Buffer:
+        if type(x) in PYTHON_NUMBERS:
+            return _number_buffer(self.device, repr(x), x, dtype)
+        if isinstance(x, DeviceArray) and x.spec.device is self.device:
+            return x.buffer
+        return self.device.upload(host_array(x, dtype))
+
+    def _donating(self, operands: Sequence[Any], buffers: list[Buffer]) -> list[Array]:
+        """A donated buffer that something else also reads is replaced by a copy."""
+        repeats = len(set(map(id, buffers))) < len(buffers)
+        for position in self.donated:
+            x = operands[position]
+            if type(x) in PYTHON_NUMBERS or (repeats and sum(y is x for y in operands) > 1):
+                buffers[position] = self.device.upload(host_array(x, self.dtypes[position]))
+        results = self.executable(buffers)
+        for position in self.donated:
+            if type(x := operands[position]) is DeviceArray:
+                x.delete()
+        return list(map(DeviceArray, results, self.results))
+
+
+@lru_cache(maxsize=1024)
+def _number_buffer(device: Device, text: str, number: Any, dtype: DType) -> Buffer:
+    """`text` tells apart the numbers that are equal, such as the two zeros."""
+    return device.upload(host_array(number, dtype))
+
+
+def run(region: Region, operands: Sequence[Any], weak: Sequence[bool] | None = None) -> list[Array]:
+    """Runs a region as one executable, compiled unless an equal region was. It is used up."""
+    return Program(region, [spec_of(x) for x in operands], weak, shared=True)(operands)
+
+
+_op_programs: Cache[Program] = Cache(4096)
+
+
+def run_op(op: Operation, operands: Sequence[Any]) -> list[Array]:
+    """Runs one op on its own. A constant's number is an operand, so that any number will do."""
+    specs, device = [spec_of(x) for x in operands], current_device()
+    if isinstance(op, alu.ConstantOp):
+        type = type_of(op.result)
+        scalar = type.with_shape(())
+        number = DeviceArray(
+            device.upload(host_array(op.number, type.dtype)), spec(scalar, False, device)
+        )
+        if not type.shape:
+            return [number]
+        return run(build([scalar], lambda x: [tensor.broadcast(x, type.shape)]), [number])
+    key = (_describe(op), device, *specs)
+    program = _op_programs.get(key)
+    if program is None:
+        region = build([s.type for s in specs], lambda *xs: copy(op, xs))
+        program = _op_programs.add(key, Program(region, specs, shared=True))
+    return program(operands)
+
+
+def run_stepwise(region: Region, operands: Sequence[Any]) -> list[Array]:
+    """Runs a region one op at a time, which compiles nothing new for a new mix of known ops."""
+    values: dict[SSAValue, Any] = dict(zip(region.block.args, operands, strict=True))
+    ops, results = live_ops(region.block), yielded(region)
+    last_use = {x: op for op in ops for x in op.operands if x not in results}
+    for op in ops:
+        values.update(zip(op.results, run_op(op, [values[x] for x in op.operands]), strict=True))
+        for x in op.operands:
+            if last_use.get(x) is op:
+                values.pop(x, None)
+    return [values[x] for x in results]

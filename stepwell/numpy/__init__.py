@@ -1,0 +1,3 @@
+"""NumPy's functions, with the signatures and meanings that `jax.numpy` gives them."""
+
+from stepwell.frontend.numpy import *  # noqa: F403
