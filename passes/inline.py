@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Operation
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.ir import Operation, Region
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
 from stepwell.dialects import tensor
-from stepwell.dialects.builder import Value
+from stepwell.dialects.builder import Value, build
+from stepwell.dialects.op import Signature
 from stepwell.dialects.replay import entry, functions, rebuild, replace_body, replay
+from stepwell.dialects.types import Type
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,33 @@ class Inline(ModulePass):
                 op.body.block.erase_op(function)
             elif any(isinstance(inner, _STEERING) for inner in function.walk()):
                 replace_body(function, rebuild(function.body, unwrap))
+
+
+@dataclass(frozen=True)
+class Transform(ModulePass):
+    """Replaces the function `func` by another that is derived from it, with its calls inlined."""
+
+    func: str = "main"
+
+    @abstractmethod
+    def transform(self, body: Region) -> Region: ...
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = entry(op, self.func)
+        if any(isinstance(x, CallOp) and x.callee.string_value() == self.func for x in op.walk()):
+            raise DiagnosticException(f"cannot change the type of @{self.func}, which is called")
+        inline_calls(op, target)
+        derived = self.transform(target.body)
+        # Replaying it drops what the transform built and did not use.
+        types = Signature.of(derived).arguments
+        replace_body(target, build(types, lambda *xs: replay(derived, xs), ReturnOp))
+
+    def chosen(self, positions: Sequence[int], arguments: Sequence[Type]) -> list[bool]:
+        """For each argument, whether it is among `positions`."""
+        if not all(0 <= position < len(arguments) for position in positions):
+            count = len(arguments)
+            raise DiagnosticException(f"@{self.func} has {count} arguments, got {list(positions)}")
+        return [position in positions for position in range(len(arguments))]
 
 
 _STEERING = (tensor.WrapperOp, tensor.StopGradientOp, tensor.CustomLinearOp)

@@ -1,0 +1,50 @@
+"""Reverse mode is forward mode, split into what is known and what is linear, then transposed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xdsl.ir import Region
+
+from stepwell.dialects import tensor
+from stepwell.dialects.builder import Value, build
+from stepwell.dialects.op import Signature
+from stepwell.passes.autodiff.backward import transpose
+from stepwell.passes.autodiff.errors import DerivativeError
+from stepwell.passes.autodiff.forward import explicit, jvp
+from stepwell.passes.autodiff.partial import split
+from stepwell.passes.sparse import Flags, Sparse, only, present, spread, zero_filled
+
+
+class Linearised(NamedTuple):
+    results: list[Value]
+    residuals: list[Value]
+    linear: Region
+    """Maps the residuals and the perturbed arguments' tangents to the results' tangents."""
+
+
+def linearise(region: Region, primals: Sequence[Value], perturbed: Flags) -> Linearised:
+    """Builds a region here, with all that its derivative at `primals` needs to know."""
+    arguments, results = Signature.of(region)
+    tangents = present(only(arguments, perturbed))
+
+    def with_tangents(*values: Value) -> list[Value]:
+        ys, ts = jvp(region, values[: len(arguments)], spread(values[len(arguments) :], perturbed))
+        return [*ys, *explicit(ys, ts)]
+
+    both = build([*arguments, *tangents], with_tangents)
+    deferred = [False] * len(results) + [True] * len(tensor.tangent_types(results))
+    known, residuals, linear = split(both, [*primals, *[None] * len(tangents)], deferred)
+    if not all(known[: len(results)]):
+        assert both.block.last_op is not None
+        message = "a custom_jvp rule returned a primal result that depends on the tangents"
+        raise DerivativeError(both.block.last_op, message)
+    return Linearised(present(known), residuals, linear)
+
+
+def pull_back(linear: Region, residuals: Sequence[Value], cotangents: Sparse) -> list[Value]:
+    """The cotangents of the arguments that were perturbed, given those of the results."""
+    types = Signature.of(linear).arguments[len(residuals) :]
+    results = transpose(linear, [*residuals, *[None] * len(types)], cotangents)
+    return present(zero_filled(results[len(residuals) :], types))
