@@ -1,0 +1,179 @@
+"""Prints thread-form kernels as CUDA C++ that includes no header."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.utils.exceptions import DiagnosticException
+
+from stepwell.backends import plan
+from stepwell.backends.cuda import spelling
+from stepwell.backends.gpu.printer import Handlers, KernelPrinter, element_name, entry_name
+from stepwell.dialects import alu, kernel
+from stepwell.dialects.types import DType, Kind, Type, type_of
+
+STATIC_SHARED_BYTES = 48 << 10
+"""A kernel that needs more has to ask for it at each launch."""
+
+
+class Source(NamedTuple):
+    """A kernel, and how to launch it. It takes its buffers first, and then its scalars."""
+
+    name: str
+    text: str
+    grid: int
+    threads: int
+    dynamic_shared_bytes: int
+
+
+def print_module(module: ModuleOp) -> str:
+    return program(map(print_kernel, plan.kernels(module)))
+
+
+def print_kernel(op: kernel.KernelOp) -> Source:
+    return _Printer(op).source()
+
+
+def program(sources: Iterable[Source]) -> str:
+    """A translation unit with these kernels."""
+    return "\n".join([spelling.PRELUDE, *(source.text for source in sources)])
+
+
+class _Printer(KernelPrinter):
+    LANES = 1
+    LET = "const {type} {name}"
+    VAR = "{type} {name}"
+
+    def __init__(self, op: kernel.KernelOp) -> None:
+        super().__init__(op)
+        self.shared_offsets: dict[SSAValue, int] = {}
+        total = 0
+        for inner in op.walk():
+            if isinstance(inner, kernel.SharedOp):
+                self.shared_offsets[inner.result] = total
+                total += -(-type_of(inner.result).nbytes // 16) * 16
+        self.dynamic_bytes = total if total > STATIC_SHARED_BYTES else 0
+
+    def handlers(self) -> Handlers:
+        return super().handlers() | {
+            kernel.ThreadIdOp: lambda op: self.define(op.result, ["threadIdx.x"]),
+            kernel.BlockIdOp: lambda op: self.define(op.result, ["blockIdx.x"]),
+            kernel.BarrierOp: lambda op: self.line("__syncthreads();"),
+            kernel.ShuffleOp: self.shuffle,
+            kernel.SharedOp: self.shared,
+            kernel.LoadOp: self.load,
+            kernel.StoreOp: self.store,
+        }
+
+    def source(self) -> Source:
+        name, written = entry_name(self.kernel), self.kernel.written
+        grid, threads = self.kernel.grid.data, self.kernel.threads.data
+        parameters = [
+            f"{'' if x in written else 'const '}{_element(x)}* __restrict__ {self[x]}"
+            for x in self.buffers
+        ] + [f"const i32 {self[x]}" for x in self.scalars]
+        if self.dynamic_bytes:
+            self.line("extern __shared__ __align__(16) u8 shared[];")
+        self.line(f"follow_previous_kernel({', '.join(self[x] for x in self.buffers)});")
+        self.region(self.kernel.body)
+        text = [
+            f"// {name}<<<{grid}, {threads}, {self.dynamic_bytes}>>>",
+            f'extern "C" __global__ void __launch_bounds__({threads}) {name}(',
+            ",\n".join(f"    {parameter}" for parameter in parameters) + ") {",
+            *self.lines,
+            "}\n",
+        ]
+        return Source(name, "\n".join(text), grid, threads, self.dynamic_bytes)
+
+    def literal(self, number: Any, dtype: DType) -> str:
+        if dtype not in spelling.ROWS:
+            raise DiagnosticException(f"CUDA kernels have no values of {dtype}")
+        return spelling.literal(number, dtype)
+
+    def spell(self, op: alu.AluOp, operands: Sequence[str]) -> str:
+        return _spell(op.ROW.name, type_of(op.operands[-1]).dtype, operands, _element(op.result))
+
+    def shuffle(self, op: kernel.ShuffleOp) -> None:
+        self.define(op.result, [f"__shfl_xor_sync(0xffffffff, {self[op.x]}, {op.mask.data})"])
+
+    def shared(self, op: kernel.SharedOp) -> None:
+        self.alias(op.result, name := self.fresh("s"))
+        element = _element(op.result)
+        if self.dynamic_bytes:
+            start = f"shared + {self.shared_offsets[op.result]}"
+            self.line(f"{element}* const {name} = ({element}*)({start});")
+        else:
+            self.line(f"__shared__ __align__(16) {element} {name}[{type_of(op.result).size}];")
+
+    def address(self, op: kernel.LoadOp | kernel.StoreOp, lane: int = 0) -> str:
+        offset = op.offset.data + lane
+        return f"{self[op.buffer]} + {self[op.index]}" + (f" + {offset}" if offset else "")
+
+    def place(self, op: kernel.LoadOp | kernel.StoreOp, type: Type) -> str:
+        if type.kind is Kind.VECTOR:
+            const = "const " if isinstance(op, kernel.LoadOp) else ""
+            return f"*({const}{_vec(op.buffer, type)}*)({self.address(op)})"
+        if op.offset.data:
+            # Added to the pointer, the offset becomes part of the instruction.
+            return f"({self[op.buffer]} + {self[op.index]})[{op.offset.data}]"
+        return f"{self[op.buffer]}[{self[op.index]}]"
+
+    def load(self, op: kernel.LoadOp) -> None:
+        type = type_of(op.result)
+        place = self.place(op, type)
+        if type.kind is Kind.SCALAR:
+            self.define(op.result, [f"{self[op.mask]} ? {place} : 0" if op.mask else place])
+            return
+        name, vec = self.fresh(), _vec(op.buffer, type)
+        if op.mask is None:
+            self.line(f"const {vec} {name} = {place};")
+        else:
+            self.line(f"{vec} {name} = {{}};")
+            self.line(f"if ({self[op.mask]}) {name} = {place};")
+        lanes = [f"{name}.lane[{lane}]" for lane in range(type.size)]
+        self.alias(op.result, *_cast(lanes, op.buffer, op.result))
+
+    def store(self, op: kernel.StoreOp) -> None:
+        type, combiner = type_of(op.value), op.combine.data
+        lanes = _cast(self.lanes(op.value), op.value, op.buffer)
+        with self.guarded(op.mask):
+            if combiner != "set":
+                for lane, value in enumerate(lanes):
+                    self.combine(op, self.address(op, lane), value)
+            elif type.kind is Kind.SCALAR:
+                self.line(f"{self.place(op, type)} = {lanes[0]};")
+            else:
+                self.line(f"{self.place(op, type)} = {{{{{', '.join(lanes)}}}}};")
+
+    def combine(self, op: kernel.StoreOp, address: str, value: str) -> None:
+        combiner = op.combine.data
+        if function := spelling.ATOMICS.get((type_of(op.buffer).dtype, combiner)):
+            self.line(f"{function}({address}, {value});")
+            return
+        held = _element(op.value)
+        new = _spell(combiner, type_of(op.value).dtype, ["old", f"{held}({value})"], held)
+        self.line(f"update({address}, [&]({held} old) {{ return {new}; }});")
+
+
+def _element(value: SSAValue) -> str:
+    return element_name(type_of(value).dtype)
+
+
+def _vec(buffer: SSAValue, type: Type) -> str:
+    return f"vec<{_element(buffer)}, {type.size}>"
+
+
+def _cast(lanes: list[str], source: SSAValue, target: SSAValue) -> list[str]:
+    """Expressions with the element type of `source`, in that of `target`."""
+    element = _element(target)
+    return lanes if _element(source) == element else [f"{element}({lane})" for lane in lanes]
+
+
+def _spell(name: str, dtype: DType, operands: Sequence[str], result: str) -> str:
+    form = spelling.ROWS.get(dtype, {}).get(name)
+    if form is None:
+        raise DiagnosticException(f"CUDA kernels have no alu.{name} on {dtype}")
+    return form.format(*operands, T=result, U=f"u{8 * dtype.itemsize}")

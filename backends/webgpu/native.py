@@ -1,0 +1,37 @@
+"""All that is used of wgpu below its public API, which is why its version is pinned."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from wgpu.backends.wgpu_native._ffi import ffi, lib
+
+# A recorded dispatch is a few words in a list, and mistakes in it are reported when its encoder
+# finishes. wgpu's own methods spend ten times as long on watching for errors that cannot come yet.
+set_pipeline = lib.wgpuComputePassEncoderSetPipeline
+set_bind_group = lib.wgpuComputePassEncoderSetBindGroup
+dispatch = lib.wgpuComputePassEncoderDispatchWorkgroups
+NO_OFFSETS = ffi.NULL
+
+READ_SUBMITTED = "READ_NOSYNC"
+"""The mode for mapping a buffer whose contents are submitted; `READ` would submit once more."""
+
+
+def handle(wgpu_object: Any) -> Any:
+    """What the functions above take. It is valid while the object lives."""
+    return wgpu_object._internal
+
+
+def subgroup_min_size(adapter: Any) -> int:
+    """The driver's own figure, for which `adapter.info` has the lowest that WebGPU allows."""
+    info = ffi.new("WGPUAdapterInfo *")
+    lib.wgpuAdapterGetInfo(handle(adapter), info)
+    size: int = info.subgroupMinSize
+    lib.wgpuAdapterInfoFreeMembers(info[0])
+    return max(size, 1)
+
+
+def tick_seconds(queue: Any) -> float:
+    """The unit of timestamps."""
+    nanoseconds: float = lib.wgpuQueueGetTimestampPeriod(handle(queue))
+    return nanoseconds * 1e-9

@@ -1,0 +1,192 @@
+"""The `webgpu` device: the fastest adapter that wgpu finds.
+
+`STEPWELL_WEBGPU_LIMITS=web` holds it to what any browser grants, as an export is.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import wgpu
+from wgpu.backends.wgpu_native.extras import write_timestamp
+from xdsl.dialects.builtin import ModuleOp
+
+from stepwell.backends import plan
+from stepwell.backends.device import DeviceUnavailableError
+from stepwell.backends.gpu.device import Action, Bytes, Command, GpuDevice
+from stepwell.backends.gpu.pool import size_class
+from stepwell.backends.webgpu import native
+from stepwell.backends.webgpu.batch import Batch, Pipeline
+from stepwell.backends.webgpu.capabilities import WEB_LIMITS, for_adapter
+from stepwell.backends.webgpu.printer import Shader, print_kernel
+
+STAGING_BYTES = 16 << 20
+"""Larger transfers go in pieces, so that they need little memory beside their own."""
+
+_Usage = wgpu.BufferUsage
+
+
+class WebGpuDevice(GpuDevice[Shader]):
+    """A memory is a list of pages, each one WebGPU buffer that fits one binding."""
+
+    platform = "webgpu"
+
+    def __init__(self, limits: dict[str, int] | None = None) -> None:
+        """Without `limits`, the device gets all that the adapter has, subgroups included."""
+        choice = os.environ.get("STEPWELL_WEBGPU_LIMITS") or "adapter"
+        if choice not in ("adapter", "web"):
+            raise ValueError(f"STEPWELL_WEBGPU_LIMITS must be adapter or web, got {choice!r}")
+        if limits is None and choice == "web":
+            limits = WEB_LIMITS
+        try:
+            adapter = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
+            wanted = {"timestamp-query", "timestamp-query-inside-encoders"}
+            features = (wanted if limits else wanted | {"subgroup"}) & adapter.features
+            self.gpu: Any = adapter.request_device_sync(
+                required_features=sorted(features), required_limits=dict(limits or {})
+            )
+        except (RuntimeError, wgpu.GPUError) as error:
+            raise DeviceUnavailableError(
+                "the webgpu device needs a Vulkan, Metal or Direct3D 12 driver; without a GPU, "
+                f"install Mesa's lavapipe (apt install mesa-vulkan-drivers): {error}"
+            ) from error
+        self.queue = self.gpu.queue
+        self.device_kind = adapter.info["device"]
+        self.is_emulated = adapter.info["adapter_type"] == "CPU"
+        self.memories: dict[int, list[Any]] = {}
+        self._is_vulkan = adapter.info["backend_type"] == "Vulkan"
+        self._handles = itertools.count()
+        self._staging: dict[int, Any] = {}
+        self._pipelines: dict[str, Pipeline] = {}
+        subgroups = ["subgroups"] if "subgroup" in features else []
+        super().__init__(for_adapter(self.gpu.limits, subgroups, native.subgroup_min_size(adapter)))
+
+    def synchronize(self) -> None:
+        self.queue.submit([])  # Uploads wait in the queue for a submission.
+        self.queue.on_submitted_work_done_sync()
+
+    def create_buffer(self, nbytes: int, usage: int) -> Any:
+        try:
+            return self.gpu.create_buffer(size=nbytes, usage=usage)
+        except wgpu.GPUOutOfMemoryError as error:
+            raise MemoryError(str(error)) from error
+
+    def create_memory(self, nbytes: int) -> int:
+        page, handle = self.capabilities.max_binding_bytes, next(self._handles)
+        usage = _Usage.STORAGE | _Usage.COPY_SRC | _Usage.COPY_DST
+        sizes = (min(page, nbytes - start) for start in range(0, nbytes, page))
+        self.memories[handle] = [self.create_buffer(size, usage) for size in sizes]
+        return handle
+
+    def destroy_memories(self, handles: list[int]) -> None:
+        self.synchronize()
+        for handle in handles:
+            for page in self.memories.pop(handle):
+                page.destroy()  # A bind group that is kept would otherwise keep the memory too.
+
+    def pages(self, handle: int, nbytes: int) -> Iterator[tuple[Any, int, int]]:
+        """The buffer, the start and the size of each page in the first `nbytes` of a memory."""
+        length = self.capabilities.max_binding_bytes
+        for page, start in zip(self.memories[handle], range(0, nbytes, length), strict=False):
+            yield page, start, min(length, nbytes - start)
+
+    def _pieces(self, handle: int, data: Bytes) -> Iterator[tuple[Any, int, Bytes]]:
+        for page, start, size in self.pages(handle, data.size):
+            for offset in range(0, size, STAGING_BYTES):
+                yield page, offset, data[start : start + size][offset : offset + STAGING_BYTES]
+
+    def write(self, handle: int, offset: int, data: Bytes) -> None:
+        assert offset == 0, "nothing is suballocated"
+        for page, start, piece in self._pieces(handle, data):
+            self.queue.write_buffer(page, start, piece)
+            if piece.size >= STAGING_BYTES // 16:
+                self.queue.submit([])  # Until then, the queue holds a copy.
+
+    def read(self, handle: int, offset: int, into: Bytes) -> None:
+        assert offset == 0, "nothing is suballocated"
+        for page, start, piece in self._pieces(handle, into):
+            self._read_buffer(page, start, piece)
+
+    def _read_buffer(self, buffer: Any, start: int, into: Bytes) -> None:
+        size = size_class(1 << (into.size - 1).bit_length())
+        # Out of the table while in use: an interrupt may leave it mapped.
+        staging = self._staging.pop(size, None) or self.create_buffer(
+            size, _Usage.MAP_READ | _Usage.COPY_DST
+        )
+        encoder = self.gpu.create_command_encoder()
+        encoder.copy_buffer_to_buffer(buffer, start, staging, 0, into.size)
+        self.queue.submit([encoder.finish()])
+        staging.map_sync(native.READ_SUBMITTED, 0, into.size)
+        into[:] = np.frombuffer(staging.read_mapped(0, into.size, copy=False), np.uint8)
+        staging.unmap()
+        self._staging[size] = staging
+
+    def build_kernels(self, module: ModuleOp) -> list[Shader]:
+        page = self.capabilities.max_binding_bytes
+        return [print_kernel(op, page, lane_stores=self._is_vulkan) for op in plan.kernels(module)]
+
+    def load_kernels(self, kernels: list[Shader]) -> Callable[[list[Command]], Action]:
+        new = [shader for shader in kernels if shader["source"] not in self._pipelines]
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            for pipeline in (threads.map if len(new) > 1 else map)(self._create_pipeline, new):
+                self._pipelines[pipeline.shader["source"]] = pipeline
+        # A source does not state the sizes of its bindings, so equal sources may differ in those.
+        pipelines = [self._pipelines[s["source"]]._replace(shader=s) for s in kernels]
+        return partial(Batch, self, pipelines)
+
+    def _create_pipeline(self, shader: Shader) -> Pipeline:
+        buffers: list[dict[str, Any]] = [
+            {"type": "storage" if binding["writable"] else "read-only-storage"}
+            for binding in shader["bindings"]
+        ]
+        if shader["scalars"]:
+            buffers.append({"type": "uniform", "has_dynamic_offset": True})
+        layout = self.gpu.create_bind_group_layout(
+            entries=[
+                {"binding": number, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": buffer}
+                for number, buffer in enumerate(buffers)
+            ]
+        )
+        module = self.gpu.create_shader_module(code=shader["source"])
+        compiled = self.gpu.create_compute_pipeline(
+            label=shader["name"],
+            layout=self.gpu.create_pipeline_layout(bind_group_layouts=[layout]),
+            compute={"module": module, "entry_point": shader["name"]},
+        )
+        return Pipeline(compiled, layout, shader)
+
+    @contextmanager
+    def recording(self, name: str) -> Iterator[Any]:
+        """An encoder that is submitted at the end, and timed if a timing is in progress."""
+        encoder = self.gpu.create_command_encoder()
+        if self.stopwatch is None:
+            yield encoder
+        else:
+            with self._lap(encoder) as seconds:
+                yield encoder
+            self.stopwatch.laps.append((name, seconds))
+        self.queue.submit([encoder.finish()])
+
+    @contextmanager
+    def _lap(self, encoder: Any) -> Iterator[Callable[[], float]]:
+        if "timestamp-query-inside-encoders" not in self.gpu.features:
+            raise RuntimeError(f"{self.device_kind} has no clock to time kernels by")
+        queries = self.gpu.create_query_set(type="timestamp", count=2)
+        stamps = self.create_buffer(16, _Usage.QUERY_RESOLVE | _Usage.COPY_SRC)
+
+        def seconds() -> float:
+            ticks = np.empty(2, np.int64)
+            self._read_buffer(stamps, 0, ticks.view(np.uint8))
+            return int(ticks[1] - ticks[0]) * native.tick_seconds(self.queue)
+
+        write_timestamp(encoder, queries, 0)
+        yield seconds
+        write_timestamp(encoder, queries, 1)
+        encoder.resolve_query_set(queries, 0, 2, stamps, 0)
