@@ -6,7 +6,7 @@ op ::= name operand, ... (param=value)* (`:` result-type, ...)? region*
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
 
 from xdsl.ir import Attribute, Operation, Region, SSAValue
@@ -135,8 +135,22 @@ class Op(IRDLOperation):
         """The inverse of `print_operands`; adds the parameters that it meets to `properties`."""
         if not cls.get_irdl_definition().operands:
             return []
-        first, rest = parser.parse_optional_operand, parser.parse_operand
+        first, rest = partial(parse_optional_operand, parser), partial(parse_operand, parser)
         return parser.parse_optional_undelimited_comma_separated_list(first, rest) or []
+
+
+def parse_optional_operand(parser: Parser) -> SSAValue | None:
+    """An operand is written without its type, so it must be defined before it is used."""
+    if (operand := parser.parse_optional_unresolved_operand()) is None:
+        return None
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error(f"{operand.span.text} is not defined at this point", operand.span)
+    return values[operand.index]
+
+
+def parse_operand(parser: Parser) -> SSAValue:
+    return parser.expect(partial(parse_optional_operand, parser), "expected an operand")
 
 
 @cache

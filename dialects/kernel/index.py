@@ -216,7 +216,7 @@ class Expr:
         return Expr(self.offset // divisor, whole), Expr(self.offset % divisor, rest)
 
     def _factor(self, multiple: int) -> tuple[int, Expr, Expr] | None:
-        """`(g, a, b)` such that `self == g * a + b`, `0 <= b < g`, and `g > 1` divides `multiple`."""
+        """`(g, a, b)` where `self == g * a + b`, `0 <= b < g`, and `g > 1` divides `multiple`."""
         weights = sorted((abs(weight) for _, weight in self.terms), reverse=True)
         for unit in list(itertools.accumulate(weights, math.gcd, initial=multiple))[1:]:
             if unit == 1:

@@ -23,7 +23,7 @@ from stepwell.dialects import alu
 from stepwell.dialects.builder import Value, emit, emit_all
 from stepwell.dialects.kernel.layout import Layout, Layouts
 from stepwell.dialects.kernel.schedule import Schedule, ScheduleParam
-from stepwell.dialects.op import Op, Signature, require
+from stepwell.dialects.op import Op, Signature, parse_operand, require
 from stepwell.dialects.params import Int, Name
 from stepwell.dialects.types import BOOL, I32, DType, Kind, Type, category, scalar
 
@@ -171,10 +171,11 @@ class BroadcastOp(Op):
 
 
 class _AccessOp(Op):
-    """The syntax of loads and stores: `%buffer[%index + offset], %value if %mask`."""
+    """The syntax of loads and stores: `%buffer[%index + offset], %value if %mask`.
 
-    buffer = operand_def()
-    index = operand_def()
+    Each lists all its operands itself, because IRDL puts inherited ones last.
+    """
+
     offset = prop_def(Int, default_value=Int(0))
     FIXED_OPERANDS: ClassVar[int]
 
@@ -189,16 +190,16 @@ class _AccessOp(Op):
 
     @classmethod
     def parse_operands(cls, parser: Parser, properties: dict[str, Attribute]) -> list[SSAValue]:
-        operands = [parser.parse_operand()]
+        operands = [parse_operand(parser)]
         with parser.in_square_brackets():
-            operands.append(parser.parse_operand())
+            operands.append(parse_operand(parser))
             if parser.parse_optional_punctuation("+"):
                 properties["offset"] = Int(parser.parse_integer(False, allow_negative=False))
         for _ in range(cls.FIXED_OPERANDS - 2):
             parser.parse_punctuation(",")
-            operands.append(parser.parse_operand())
+            operands.append(parse_operand(parser))
         if parser.parse_optional_keyword("if"):
-            operands.append(parser.parse_operand())
+            operands.append(parse_operand(parser))
         return operands
 
 
@@ -229,6 +230,8 @@ class LoadOp(_AccessOp):
     """
 
     name = "kernel.load"
+    buffer = operand_def()
+    index = operand_def()
     mask = opt_operand_def()
     result = result_def()
     traits = traits_def(MemoryReadEffect())
@@ -256,6 +259,8 @@ class StoreOp(_AccessOp):
     """
 
     name = "kernel.store"
+    buffer = operand_def()
+    index = operand_def()
     value = operand_def()
     mask = opt_operand_def()
     combine = prop_def(Name, default_value=Name("set"))

@@ -41,7 +41,7 @@ class Factors:
 
 @dataclass(frozen=True)
 class Stage:
-    """Keeps a value in shared memory: computed once, in a layout of its own, and read many times."""
+    """Keeps a value in shared memory: computed once, in a layout of its own, and read often."""
 
     value: int
     """The position in the kernel's body of the op that defines the value."""

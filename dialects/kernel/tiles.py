@@ -26,7 +26,7 @@ from stepwell.dialects.kernel import index as indices
 from stepwell.dialects.kernel.index import LIMIT, Expr, Var
 from stepwell.dialects.kernel.layout import Layout, Layouts
 from stepwell.dialects.kernel.ops import check_layouts
-from stepwell.dialects.op import Op, require
+from stepwell.dialects.op import Op, parse_optional_operand, require
 from stepwell.dialects.params import Ints, Name, Param
 from stepwell.dialects.tensor import checks
 from stepwell.dialects.types import BOOL, I32, Kind, Shape, Type, scalar, tile
@@ -73,7 +73,7 @@ def _parse_formula(parser: AttrParser, operands: list[SSAValue]) -> Expr:
     """formula ::= `-`? term ((`+` | `-`) term)*,  term ::= integer | atom (`*` integer)?"""
 
     def parse_atom() -> Expr:
-        if isinstance(parser, Parser) and (operand := parser.parse_optional_operand()):
+        if isinstance(parser, Parser) and (operand := parse_optional_operand(parser)):
             if operand not in operands:
                 operands.append(operand)
             return indices.of(_placeholder(operands.index(operand)))
