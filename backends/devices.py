@@ -14,6 +14,7 @@ _RUNTIMES = {
     "webgpu": "stepwell.backends.webgpu.runtime:WebGpuDevice",
     "wasm": "stepwell.backends.wasm.runtime:WasmDevice",
     "reference": "stepwell.backends.reference.runtime:ReferenceDevice",
+    "cuda-interpreted": "stepwell.backends.reference.interpreted:InterpretedDevice",
 }
 PLATFORMS = tuple(_RUNTIMES)
 

@@ -1,8 +1,9 @@
-"""The meaning of the `tensor` dialect, in NumPy. Sums and products are taken in double precision."""
+"""The meaning of the `tensor` dialect, in NumPy. Sums and products are in double precision."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,18 @@ from stepwell.dialects.op import Op, yielded
 from stepwell.dialects.types import C128, F64, DType, Shape, category, type_of
 
 Array: TypeAlias = NDArray[Any]
+Runner: TypeAlias = Callable[[Region, Sequence[Array]], list[Array]]
+
+
+@dataclass(frozen=True)
+class Body:
+    """An op's region as a function of arrays."""
+
+    region: Region
+    run: Runner
+
+    def __call__(self, *arguments: Array) -> list[Array]:
+        return self.run(self.region, arguments)
 
 
 def run(region: Region, arguments: Sequence[Array]) -> list[Array]:
@@ -26,8 +39,8 @@ def run(region: Region, arguments: Sequence[Array]) -> list[Array]:
     return [values[result] for result in yielded(region)]
 
 
-def evaluate(op: Operation, operands: Sequence[Array]) -> list[Array]:
-    """An op's results."""
+def evaluate(op: Operation, operands: Sequence[Array], run: Runner = run) -> list[Array]:
+    """An op's results. `run` interprets its regions, which may hold ops of other dialects."""
     assert isinstance(op, Op), f"{op.name} has no meaning on tensors"
     types = [type_of(result) for result in op.results]
     with np.errstate(all="ignore"):
@@ -35,7 +48,8 @@ def evaluate(op: Operation, operands: Sequence[Array]) -> list[Array]:
             return [op.ROW.evaluate(*operands, dtype=types[0].dtype)]
         if isinstance(op, alu.ConstantOp):
             return [np.full(types[0].shape, op.number, types[0].dtype)]
-        results = MEANINGS[type(op)](*op.regions, *operands, **op.params)
+        bodies = [Body(region, run) for region in op.regions]
+        results = MEANINGS[type(op)](*bodies, *operands, **op.params)
         results = results if isinstance(results, list) else [results]
         return [
             np.asarray(x).astype(t.dtype, copy=False) for x, t in zip(results, types, strict=True)
@@ -172,43 +186,41 @@ def _conv(x: Array, filters: Array, *, dtype: DType, precision: str, **lists: Sh
 
 
 def _scan(
-    body: Region, *xs: Array, length: int, consts: int, carries: int, reverse: bool
+    body: Body, *xs: Array, length: int, consts: int, carries: int, reverse: bool
 ) -> list[Array]:
     state, sequences = list(xs[consts : consts + carries]), xs[consts + carries :]
-    items = [type_of(item) for item in yielded(body)[carries:]]
+    items = [type_of(item) for item in yielded(body.region)[carries:]]
     stacks = [np.empty((length, *item.shape), item.dtype) for item in items]
     for step in range(length)[:: -1 if reverse else 1]:
-        results = run(
-            body, [*xs[:consts], *state, *(sequence[step, ...] for sequence in sequences)]
-        )
+        results = body(*xs[:consts], *state, *(sequence[step, ...] for sequence in sequences))
         state = results[:carries]
         for stack, item in zip(stacks, results[carries:], strict=True):
             stack[step] = item
     return state + stacks
 
 
-def _while(condition: Region, body: Region, *xs: Array, consts: int) -> list[Array]:
+def _while(condition: Body, body: Body, *xs: Array, consts: int) -> list[Array]:
     state = list(xs[consts:])
-    while run(condition, [*xs[:consts], *state])[0]:
-        state = run(body, [*xs[:consts], *state])
+    while condition(*xs[:consts], *state)[0]:
+        state = body(*xs[:consts], *state)
     return state
 
 
-def _for(body: Region, *xs: Array, count: int, consts: int) -> list[Array]:
+def _for(body: Body, *xs: Array, count: int, consts: int) -> list[Array]:
     state = list(xs[consts:])
     for step in range(count):
-        state = run(body, [np.array(step, np.int32), *xs[:consts], *state])
+        state = body(np.array(step, np.int32), *xs[:consts], *state)
     return state
 
 
-def _first_region(body: Region, *parts: Any, consts: int = 0) -> list[Array]:
-    return run(body, [part for part in parts if not isinstance(part, Region)])
+def _first_region(body: Body, *parts: Any, consts: int = 0) -> list[Array]:
+    return body(*[part for part in parts if not isinstance(part, Body)])
 
 
 def _cond(*parts: Any) -> list[Array]:
-    branches = [part for part in parts if isinstance(part, Region)]
+    branches = [part for part in parts if isinstance(part, Body)]
     index, *xs = parts[len(branches) :]
-    return run(branches[np.clip(index, 0, len(branches) - 1)], xs)
+    return branches[int(np.clip(index, 0, len(branches) - 1))](*xs)
 
 
 MEANINGS: dict[type[Op], Callable[..., Any]] = {
