@@ -1,6 +1,6 @@
 """Fits the polynomials of the transcendental functions, and prints their module.
 
-    python benchmarks/fit_polynomials.py > passes/expand/coefficients.py
+    python benchmarks/fit_polynomials.py > passes/expand/coefficients.py && ruff format passes
 
 Each fit minimises the greatest weighted error by Lawson's reweighted least squares. Coefficients
 are rounded to their type one at a time, lowest first, and the rest are fitted again to make up for
@@ -36,6 +36,7 @@ def of_square(function):
 
 
 def scaled_erfc(q):
+    """Close to 1 throughout. Here q = 2 t - 1 and t = x / (x + 3)."""
     x = 3 * (1 + q) / (1 - q)
     return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
 
@@ -70,8 +71,9 @@ FITS = {
                      of_square(lambda x: x / mp.erf(x)), 0, 15, {"F32": (6, 6)}),
     "ERF": Fit("erf(x) / x - 1, in x^2", of_square(lambda x: mp.erf(x) / x - 1),
                of_square(lambda x: x / mp.erf(x)), 0, 1, {"F64": 12}),
-    "ERFC": Fit("(1 + 2 x) exp(x^2) erfc(x), in (x - 3) / (x + 3)", scaled_erfc,
-                lambda q: 1 / scaled_erfc(q), -1, 0.8, {"F32": 11, "F64": 25}),
+    "ERFC": Fit("((1 + 2 x) exp(x^2) erfc(x) - 1) / t for t = x / (x + 3), in 2 t - 1",
+                lambda q: (scaled_erfc(q) - 1) * 2 / (q + 1),
+                lambda q: (q + 1) / 2 / scaled_erfc(q), -1, 0.804, {"F32": 11, "F64": 25}),
 }
 # fmt: on
 

@@ -30,16 +30,7 @@ def compare(row: alu.Row, target: Capabilities, x: Value, y: Value) -> Value:
         return ~compare(alu.eq, target, x, y)
     if x is y and row is not alu.lt:
         return is_number(x)
-    return row(*_hiding((math.inf,), x, y)) & is_number(x) & is_number(y)
-
-
-def _hiding(sizes: tuple[float, ...], x: Value, y: Value) -> tuple[Value, Value]:
-    """The operands, with any constant of one of these magnitudes made opaque."""
-    if x.constant is not None and abs(x.constant) in sizes:
-        return opaque_constant(x, y), y
-    if y.constant is not None and abs(y.constant) in sizes:
-        return x, opaque_constant(y, x)
-    return x, y
+    return row(x, y) & is_number(x) & is_number(y)
 
 
 def arithmetic(row: alu.Row, target: Capabilities, x: Value, y: Value) -> Value:
@@ -55,7 +46,9 @@ def arithmetic(row: alu.Row, target: Capabilities, x: Value, y: Value) -> Value:
     family = (alu.add, alu.sub) if row in (alu.add, alu.sub) else (alu.mul, alu.div)
     if x is not y and _terms(x, family) & _terms(y, family):
         x, y = (opaque(target, v) if _is_compound(v, family) else v for v in (x, y))
-    return row(*_hiding((0.0, math.inf), x, y))
+    if x.constant == 0:
+        return row(opaque_constant(x, beside=y), y)
+    return row(x, opaque_constant(y, beside=x) if y.constant == 0 else y)
 
 
 def _is_compound(x: Value, family: tuple[alu.Row, ...]) -> bool:

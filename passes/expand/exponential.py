@@ -113,9 +113,10 @@ def tanh(target: Capabilities, x: Value) -> Value:
 def _upper_tail(target: Capabilities, x: Value) -> Value:
     """erfc(x), for x that is not negative."""
     x = at_most(x, 27.5)
-    scaled = polynomial((x - 3) / (x + 3), coefficients.ERFC[x.dtype]) / alu.fma(x, 2, 1)
-    high = head(x)
-    return scaled * exp_of_sum(target, -high * high, (high - x) * (high + x))
+    t, high = x / (x + 3), head(x)
+    scaled = alu.fma(t, polynomial(alu.fma(t, 2, -1), coefficients.ERFC[x.dtype]), 1)
+    gaussian = exp_of_sum(target, -high * high, (high - x) * (high + x))
+    return scaled / alu.fma(x, 2, 1) * gaussian
 
 
 def erf(target: Capabilities, x: Value) -> Value:
