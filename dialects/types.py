@@ -196,7 +196,8 @@ def decode(attribute: Attribute) -> Type:
     kind = _KINDS.get(type(attribute), Kind.SCALAR)
     shaped: Any = attribute.contents if isinstance(attribute, TileType) else attribute
     element = attribute if kind is Kind.SCALAR else shaped.element_type
-    if element not in _DTYPES:
+    flat = kind in (Kind.VECTOR, Kind.BUFFER)
+    if element not in _DTYPES or (flat and len(shaped.get_shape()) != 1):
         raise VerifyException(f"{attribute} is not a supported type")
     decoded = _intern(kind, () if kind is Kind.SCALAR else shaped.get_shape(), _DTYPES[element])
     vars(attribute)[_DECODED] = decoded

@@ -132,8 +132,10 @@ class FormulaOp(Op):
 
     def print_operands(self, printer: Printer) -> Sequence[str]:
         # Terms are ordered by operand number, so list the operands to fix that order.
-        super().print_operands(printer)
-        names = [f"%{printer.ssa_names[operand]}" for operand in self.inputs]
+        names: list[str] = []
+        for operand in self.inputs:
+            printer.print_string(", " if names else " ")
+            names.append(f"%{printer.print_ssa_value(operand)}")
         printer.print_string(f" -> ({self.formula.data.format(lambda var: names[var.number])})")
         return ("formula",)
 

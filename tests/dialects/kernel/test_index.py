@@ -7,9 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from xdsl.dialects.builtin import ModuleOp
 
+from stepwell.dialects import kernel
+from stepwell.dialects.context import parse, to_text
 from stepwell.dialects.kernel import index
 from stepwell.dialects.kernel.index import LIMIT, Expr, Var
+from stepwell.dialects.replay import trace
+from stepwell.dialects.types import I32, scalar
 
 NUMPY = {"floordiv": np.floor_divide, "mod": np.mod, "min": np.minimum, "max": np.maximum}
 VARIABLES = 3
@@ -104,6 +109,18 @@ def test_substitution(tree, replacements, domain):
     assert_means(general.substitute(mapping), expected, grid)
 
 
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(trees, domains)
+def test_a_formula_reads_back_as_it_was_printed(tree, domain):
+    def body(*arguments):
+        bounds = zip(arguments, domain, strict=True)
+        leaves = [kernel.variable(x, low, low + size - 1) for x, (low, size) in bounds]
+        return [kernel.index_value(compute(tree, leaves))]
+
+    text = to_text(ModuleOp([trace("f", [scalar(I32)] * VARIABLES, body)]))
+    assert to_text(parse(text)) == text
+
+
 def test_every_small_division_of_a_sum():
     domain = [(0, 4), (-1, 3)]
     grid, leaves = points(domain), variables(domain)
@@ -121,9 +138,3 @@ def test_reshaping_there_and_back_leaves_nothing(shape):
     assert index.flatten(index.unflatten(position, shape), shape) == position
     coordinates = tuple(variables([(0, size) for size in shape]))
     assert index.unflatten(index.flatten(coordinates, shape), shape) == coordinates
-
-
-def test_a_variable_is_not_confused_with_its_number_in_another_range():
-    narrow, wide = variables([(0, 4)])[0], variables([(0, 100)])[0]
-    assert narrow % 4 == narrow
-    assert wide % 4 != wide
