@@ -61,16 +61,15 @@ _EXPANSIONS = {"b": integers.BOOLEAN, "i": _INTEGER, "u": _INTEGER, "f": _FLOAT}
 def legal(target: Capabilities, row: alu.Row, *operands: Value, **params: Any) -> Value:
     """Builds `row(*operands)` from ops that the target's printer spells."""
     dtype = operands[-1].dtype
+    if row is not alu.convert and target.native(row.name, dtype):
+        return row(*operands, **params)
     if (folded := row.fold(*operands, **params)) is not None:
         return folded
     if row is alu.convert:
-        result = exact.convert(target, *operands, **params)
-    elif target.native(row.name, dtype):
-        return row(*operands, **params)
-    else:
-        result = _EXPANSIONS[category(dtype)][row](target, *operands)
+        return exact.convert(target, operands[0], params["dtype"])
+    result = _EXPANSIONS[category(dtype)][row](target, *operands)
     # An expansion that has no use for one of its operands may give a smaller tile.
-    return broadcast(result, alu.joined([x.type for x in operands], result.dtype))
+    return broadcast(result, alu.joined([x.type for x in operands], row.returns(dtype)))
 
 
 @dataclass(frozen=True)

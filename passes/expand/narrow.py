@@ -17,7 +17,7 @@ from stepwell.dialects import alu
 from stepwell.dialects.builder import Value, emit_all
 from stepwell.dialects.kernel import ContractOp, KernelOp, ReduceOp, StoreOp
 from stepwell.dialects.op import Op
-from stepwell.dialects.replay import rebuild, replace_body
+from stepwell.dialects.replay import live_ops, rebuild, replace_body
 from stepwell.dialects.types import (
     BF16,
     F16,
@@ -59,7 +59,7 @@ class ExpandTypes(KernelPass):
     name = "expand-types"
 
     def transform(self, kernel: KernelOp) -> None:
-        used = {type_of(result).dtype for op in kernel.body.ops for result in op.results}
+        used = {_dtype(result) for op in live_ops(kernel.body.block) for result in op.results}
         lacking = used - self.target.registers
         if refused := sorted(map(str, lacking - _HELD_IN.keys())):
             raise TypeError(

@@ -105,7 +105,7 @@ def applied(row, x, y):
 @on_targets
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
 def test_integer_rows(name, dtype):
-    """Each row meets operands that have overflowed, and its result is compared as well as stored."""
+    """Each row meets operands that have overflowed, and its result is widened as well as stored."""
     rows = [r for r in alu.ROWS.values() if dtype.kind in r.accepts and not r.is_cast]
 
     def function(x, y):
