@@ -72,9 +72,8 @@ def exp_of_sum(target: Capabilities, large: Value, small: Value) -> Value:
     n, scale = _nearest_power(target, x)
     large, small = opaque(target, alu.fma(n, -high, large)), alu.fma(n, -low, small)
     r = large + small
-    excess = large + opaque(
-        target, alu.fma(r * r, polynomial(r, coefficients.EXPM1[r.dtype]), small)
-    )
+    rest = alu.fma(r * r, polynomial(r, coefficients.EXPM1[r.dtype]), small)
+    excess = large + opaque(target, rest)
     return alu.select(x < _lowest(x.dtype), 0, (opaque(target, excess) + 1) * scale)
 
 

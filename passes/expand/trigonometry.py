@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cache
+from itertools import pairwise
 
 from stepwell.dialects import alu
 from stepwell.dialects.builder import Value
@@ -58,12 +59,11 @@ def _window(x: Value, exponent: Value) -> list[Value]:
         if step >= width:
             moved = words[step // width :]
         else:
-            following = [word >> width - step for word in words[1:]]
-            moved = [word << step for word in words]
-            moved = [*map(alu.or_, moved, following), moved[-1]][: 3 if step == 8 else 4]
+            moved = [word << step | after >> width - step for word, after in pairwise(words)]
+            moved.append(words[-1] << step)
         stays = alu.eq(exponent & step, 0)
         words = [alu.select(stays, old, new) for old, new in zip(words, moved, strict=False)]
-    return words
+    return words[:3]
 
 
 def _high_product(a: Value, b: Value) -> Value:
@@ -98,12 +98,10 @@ def _reduced(target: Capabilities, x: Value) -> tuple[Value, Value]:
 
     # What is left of the quadrant, in three pieces that each fit a float. They may cancel.
     size = 2 * width // 3
-    spare = width - 2 - size
+    last = 2 * width - 2 - 2 * size
     top = piece(signed(high << 2) >> width - size, size)
-    middle = piece(
-        (high & (1 << spare) - 1) << size - spare | low >> width - size + spare, 2 * size
-    )
-    bottom = piece(low & (1 << width - size + spare) - 1, 2 * width - 2)
+    middle = piece((high << width - last | low >> last) & (1 << size) - 1, 2 * size)
+    bottom = piece(low & (1 << last) - 1, 2 * size + last)
     turn = head(opaque(target, top + middle) + bottom)
     rest = opaque(target, opaque(target, top - turn) + middle) + bottom
     pi_high, pi_low = split(*_HALF_PI, fraction // 2)

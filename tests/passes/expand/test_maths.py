@@ -1,4 +1,4 @@
-"""Expansions, run with NumPy's meanings on a machine that is as unhelpful as its target may be."""
+"""Expansions, run with NumPy's meanings, as unhelpfully as each target may, and on the devices."""
 
 import itertools
 import runpy
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import stepwell as sw
 from stepwell.backends.reference import tensors
 from stepwell.backends.targets import TARGETS
 from stepwell.dialects import alu
@@ -22,7 +23,7 @@ MACHINES = [("wasm", True), ("wasm", False), ("webgpu", False), ("cuda", True)]
 BOUNDS = {
     **dict.fromkeys(["exp", "log", "log1p", "rsqrt", "sqrt", "div"], 2),
     **dict.fromkeys(["expm1", "pow", "sin", "cos", "atan2", "logistic"], 3),
-    **{"tan": 4, "tanh": 7, "erf": 7, "erfc": 7, "rem": 0},
+    **{"tan": 4, "tanh": 7, "erf": 7, "erfc": 5, "rem": 0},
 }
 PARTIAL = (
     {"add", "sub", "mul", "div", "eq", "ne", "lt", "le", "convert"},
@@ -136,6 +137,19 @@ def test_zeros_infinities_and_nan(machine, dtype, name):
     special = ~np.isfinite(expected) | (expected == 0)
     assert ulp["errors"](name, operands, actual)[~special].max() <= BOUNDS[name]
     assert_same(actual[special], expected[special])
+
+
+@pytest.mark.parametrize("name", BOUNDS)
+def test_on_devices(device, name):
+    row = alu.ROWS[name]
+    edge = edge_operands(row, F32)
+    operands = list(map(np.append, edge, ulp["arguments"](name, F32, 8000)))
+    actual, expected = np.asarray(sw.jit(getattr(sw.lax, name))(*operands)), meaning(row, *edge)
+    special = np.flatnonzero(~np.isfinite(expected) | (expected == 0))
+    assert_same(actual[special], expected[special])
+    # A GPU's division and square root may be 2.5 ULP off, where the correctly rounded are 0.5.
+    allowance = 0 if device.platform == "wasm" or name == "rem" else 2
+    assert ulp["errors"](name, operands, actual).max() <= BOUNDS[name] + allowance
 
 
 @on_machines(F32, F64)
