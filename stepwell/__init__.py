@@ -1,6 +1,8 @@
 """Stepwell: a multi-level tensor compiler with JAX's API."""
 
+from stepwell import debug as debug
 from stepwell import errors as errors
+from stepwell import nn as nn
 from stepwell import numpy as numpy
 from stepwell import tree as tree
 from stepwell import tree_util as tree_util
@@ -20,3 +22,20 @@ from stepwell.frontend.placement import device_put as device_put
 from stepwell.frontend.placement import devices as devices
 from stepwell.frontend.placement import ensure_compile_time_eval as ensure_compile_time_eval
 from stepwell.frontend.specs import ShapeDtypeStruct as ShapeDtypeStruct
+from stepwell.frontend.transforms.callbacks import pure_callback as pure_callback
+from stepwell.frontend.transforms.custom import checkpoint as checkpoint
+from stepwell.frontend.transforms.custom import custom_jvp as custom_jvp
+from stepwell.frontend.transforms.custom import custom_vjp as custom_vjp
+from stepwell.frontend.transforms.custom import remat as remat
+from stepwell.frontend.transforms.derivatives import grad as grad
+from stepwell.frontend.transforms.derivatives import jvp as jvp
+from stepwell.frontend.transforms.derivatives import linear_transpose as linear_transpose
+from stepwell.frontend.transforms.derivatives import linearize as linearize
+from stepwell.frontend.transforms.derivatives import value_and_grad as value_and_grad
+from stepwell.frontend.transforms.derivatives import vjp as vjp
+from stepwell.frontend.transforms.jacobians import hessian as hessian
+from stepwell.frontend.transforms.jacobians import jacfwd as jacfwd
+from stepwell.frontend.transforms.jacobians import jacobian as jacobian
+from stepwell.frontend.transforms.jacobians import jacrev as jacrev
+from stepwell.frontend.transforms.staging import float0 as float0
+from stepwell.frontend.transforms.vmap import vmap as vmap

@@ -14,20 +14,19 @@ from stepwell.dialects.op import Signature
 from stepwell.dialects.types import Type, category
 from stepwell.passes.autodiff.backward import split_and_transpose
 from stepwell.passes.autodiff.errors import DerivativeError
-from stepwell.passes.autodiff.forward import explicit, jvp
+from stepwell.passes.autodiff.forward import with_tangents
 from stepwell.passes.autodiff.reverse import linearise, pull_back
 from stepwell.passes.inline import Transform
-from stepwell.passes.sparse import only, present, spread
+from stepwell.passes.sparse import only, present
 
 __all__ = [
     "DerivativeError",
     "Grad",
     "Jvp",
-    "explicit",
-    "jvp",
     "linearise",
     "pull_back",
     "split_and_transpose",
+    "with_tangents",
 ]
 
 
@@ -51,14 +50,7 @@ class Jvp(_Derivative):
     name = "jvp"
 
     def transform(self, body: Region) -> Region:
-        arguments = Signature.of(body).arguments
-        perturbed, count = self.perturbed(arguments), len(arguments)
-
-        def with_tangents(*values: Value) -> list[Value]:
-            results, tangents = jvp(body, values[:count], spread(values[count:], perturbed))
-            return [*results, *explicit(results, tangents)]
-
-        return build([*arguments, *present(only(arguments, perturbed))], with_tangents)
+        return with_tangents(body, self.perturbed(Signature.of(body).arguments))
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 from xdsl.ir import Operation, Region, SSAValue
 
 from stepwell.dialects import alu, tensor
-from stepwell.dialects.builder import Value, emit_all
-from stepwell.dialects.op import yielded
+from stepwell.dialects.builder import Value, build, emit_all
+from stepwell.dialects.op import Signature, yielded
 from stepwell.dialects.replay import copy, rebuild, replay
 from stepwell.dialects.types import type_of
 from stepwell.passes import sparse
@@ -37,7 +37,20 @@ def jvp(region: Region, primals: Sequence[Value], tangents: Sparse) -> Duals:
     return replay(region, primals, rule), [known.get(result) for result in yielded(region)]
 
 
-def explicit(primals: Sequence[Value], tangents: Sparse) -> list[Value]:
+def with_tangents(region: Region, perturbed: Flags, count: int | None = None) -> Region:
+    """`region`, with the perturbed arguments' tangents after its arguments, and those of its
+    first `count` results (by default, all) after its results."""
+    arguments = Signature.of(region).arguments
+    size = len(arguments)
+
+    def body(*values: Value) -> list[Value]:
+        results, tangents = jvp(region, values[:size], spread(values[size:], perturbed))
+        return [*results, *_explicit(results[:count], tangents[:count])]
+
+    return build([*arguments, *present(only(arguments, perturbed))], body)
+
+
+def _explicit(primals: Sequence[Value], tangents: Sparse) -> list[Value]:
     """A tangent, be it zero, for each of `primals` that can have one."""
     types = only(types_of(primals), [tensor.has_tangent(x.type) for x in primals])
     return present(sparse.zero_filled(tangents, types))
@@ -134,7 +147,7 @@ def _argument_tangents(
             "value that it closes over, which its rule does not cover\n"
             "  hint: pass the value as an argument",
         )
-    return explicit(xs[consts:], ts[consts:])
+    return _explicit(xs[consts:], ts[consts:])
 
 
 def _custom_jvp(op: tensor.CustomJvpOp, xs: Sequence[Value], ts: Sparse) -> Duals:

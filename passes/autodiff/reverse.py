@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from xdsl.ir import Region
 
-from stepwell.dialects import tensor
-from stepwell.dialects.builder import Value, build
-from stepwell.dialects.op import Signature
+from stepwell.dialects.builder import Value
+from stepwell.dialects.op import Signature, yielded
 from stepwell.passes.autodiff.backward import transpose
 from stepwell.passes.autodiff.errors import DerivativeError
-from stepwell.passes.autodiff.forward import explicit, jvp
+from stepwell.passes.autodiff.forward import with_tangents
 from stepwell.passes.autodiff.partial import split
-from stepwell.passes.sparse import Flags, Sparse, only, present, spread, zero_filled
+from stepwell.passes.sparse import Flags, Sparse, present, zero_filled
 
 
 class Linearised(NamedTuple):
@@ -24,19 +23,14 @@ class Linearised(NamedTuple):
     """Maps the residuals and the perturbed arguments' tangents to the results' tangents."""
 
 
-def linearise(region: Region, primals: Sequence[Value], perturbed: Flags) -> Linearised:
-    """Builds a region here, with all that its derivative at `primals` needs to know."""
-    arguments, results = Signature.of(region)
-    tangents = present(only(arguments, perturbed))
-
-    def with_tangents(*values: Value) -> list[Value]:
-        ys, ts = jvp(region, values[: len(arguments)], spread(values[len(arguments) :], perturbed))
-        return [*ys, *explicit(ys, ts)]
-
-    both = build([*arguments, *tangents], with_tangents)
-    deferred = [False] * len(results) + [True] * len(tensor.tangent_types(results))
-    known, residuals, linear = split(both, [*primals, *[None] * len(tangents)], deferred)
-    if not all(known[: len(results)]):
+def linearise(
+    region: Region, primals: Sequence[Value], perturbed: Flags, count: int | None = None
+) -> Linearised:
+    """Builds a region here, with all that the derivative of its first `count` results needs."""
+    both, size = with_tangents(region, perturbed, count), len(yielded(region))
+    deferred = [place >= size for place in range(len(yielded(both)))]
+    known, residuals, linear = split(both, [*primals, *[None] * sum(perturbed)], deferred)
+    if not all(known[:size]):
         assert both.block.last_op is not None
         message = "a custom_jvp rule returned a primal result that depends on the tangents"
         raise DerivativeError(both.block.last_op, message)
