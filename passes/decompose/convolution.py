@@ -68,7 +68,7 @@ def _by_phases(x: Value, filters: Value, along: int, lists: dict[str, Shape], **
 
 
 def _phase_filters(filters: Value, axis: int, phases: range, count: int, d: int) -> Value:
-    """Each output feature's `count` taps for each of `phases`, which count back from the last tap."""
+    """Each output feature's `count` taps for each of `phases`, which count from the last tap."""
     stop, ones = filters.shape[axis] - phases.start, (1,) * filters.rank
     used = tensor.slice_axis(filters, axis, stop - (count - 1) * d - len(phases), stop)
     taps = tensor.windows(used, _replaced(ones, axis, count), ones, _replaced(ones, axis, d))

@@ -4,10 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
+from xdsl.ir import Operation
+
 from stepwell.dialects import alu, tensor
 from stepwell.dialects.builder import Value, emit
-from stepwell.dialects.types import DType, Shape, category
+from stepwell.dialects.types import DType, Shape, category, type_of
 from stepwell.passes.decompose.arrays import accumulator, widened
+
+
+def is_direct(op: Operation) -> bool:
+    """Whether `op` is a reduction or a dot that needs no wider type, as nearly all are."""
+    if not isinstance(op, tensor.ReduceOp | tensor.DotOp):
+        return False
+    taken, given = type_of(op.operands[0]).dtype, type_of(op.result).dtype
+    return taken == accumulator(taken) == given
 
 
 def reduce(x: Value, *, kind: str, axes: Shape) -> Value:

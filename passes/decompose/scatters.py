@@ -21,7 +21,7 @@ from stepwell.passes.decompose.sorting import sorting_order
 def _combines_in_store(target: Capabilities, dtype: DType, kind: str) -> bool:
     """Whether colliding updates can be left to the store. Complex sums are two real ones."""
     dtype = real_dtype(dtype) if kind == "add" else dtype
-    if target.max_threads > 1:
+    if target.has_threads:
         return dtype in target.atomics
     return dtype.kind != "c" and (dtype.itemsize < 8 or dtype in target.registers)
 
@@ -35,7 +35,7 @@ def scatter(
     kind: str,
     unique: bool,
 ) -> Value:
-    parallel = target.max_threads > 1
+    parallel = target.has_threads
     unique = unique or starts[0].type.size == 1
     if kind == "set":
         if parallel and not unique:

@@ -95,7 +95,7 @@ def _places_in_runs(words: Sequence[Value]) -> Value:
 
 
 def _merged_places(words: Sequence[Value], width: Value, widest: int) -> Value:
-    """Where each element goes to merge pairs of sorted runs, by a binary search of the other run."""
+    """Where each element goes to merge two sorted runs, by a binary search of the other run."""
     _, length = shape = words[0].shape
     index, row = tensor.iota(shape, 1), tensor.iota(shape, 0) * length
     second = alu.ne(index & width, 0)

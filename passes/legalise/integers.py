@@ -73,7 +73,7 @@ def _high_product(x: Value, y: Value) -> Value:
 
 
 def _divide_by_word(x: Words, divisor: Value) -> Value:
-    """A quotient that fits in a word, by long division in two 16-bit digits (Knuth's algorithm D)."""
+    """A quotient that fits in a word, as two 16-bit digits, by Knuth's algorithm D."""
     shift = alu.clz(divisor)
     divisor <<= shift
     low, rest = x << shift

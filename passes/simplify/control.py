@@ -37,7 +37,7 @@ FUSIBLE = (alu.AluOp, tensor.PadOp, tensor.GatherOp)
 
 
 def _unwrap(x: Value) -> tuple[Value | None, list[Op]]:
-    """The stored tensor that `x` is a view of, if any, and the free ops that lead from it to `x`."""
+    """The stored tensor that `x` is a view of, if any, and the free ops that lead to `x`."""
     ops: list[Op] = []
     while isinstance(x.op, FREE):
         ops.append(x.op)

@@ -43,7 +43,7 @@ def broadcast(again: Again, x: Value, *, axes: Shape, shape: Shape) -> Value | N
     if x.type.with_shape(shape).size == x.type.size:
         return again(tensor.reshape(x, shape))
     varying = varying_axes(x)
-    if len(varying) == x.rank:
+    if len(varying) == x.rank or x.constant is not None:
         return None
     source = x.operands[0] if isinstance(x.op, tensor.BroadcastOp) else x
     source = again(tensor.reshape(source, [x.shape[axis] for axis in varying]))
