@@ -127,7 +127,7 @@ class Jitted:
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """The function as IR, for arguments like these. `ShapeDtypeStruct`s will do."""
         traced = self._trace(args, kwargs)
-        static, dynamic = self._split(args, kwargs)
+        _, dynamic = self._split(args, kwargs)
         leaves, structure = tree.flatten(dynamic)
         donated = self._donations(traced, args, kwargs)
         return Lowered(traced, [spec_of(x) for x in leaves], structure, donated)

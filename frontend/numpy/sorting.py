@@ -1,0 +1,51 @@
+"""Sorting. It is always stable, the two zeros are equal, and NaN comes last."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from stepwell.dialects import tensor
+from stepwell.dialects.types import category
+from stepwell.frontend.array import Array
+from stepwell.frontend.dispatch import bind_all, operation
+from stepwell.frontend.numpy.creation import iota
+from stepwell.frontend.numpy.shapes import flip, ravel
+from stepwell.frontend.promotion import ShapeError, as_axis
+
+__all__ = ["argsort", "sort"]
+
+
+@operation
+def sort_together(
+    arrays: Sequence[Array], axis: int, keys: int = 1, descending: bool = False
+) -> list[Array]:
+    """Reorders arrays of one shape alike, by the first `keys` of them."""
+    if len({x.shape for x in arrays}) != 1 or not 0 < keys <= len(arrays):
+        raise ShapeError(f"sort: cannot sort shapes {[x.shape for x in arrays]} by {keys} keys")
+    along = as_axis(axis, arrays[0].ndim)
+    if descending:  # Flipping twice leaves ties in their first order.
+        flipped = sort_together([flip(x, along) for x in arrays], along, keys)
+        return [flip(x, along) for x in flipped]
+    operands = list(arrays)
+    if any(category(x.dtype) == "c" for x in arrays[:keys]):
+        parts = [part for x in arrays[:keys] for part in (x.real, x.imag)]
+        operands, keys = parts + operands, len(parts)
+    weak = [x.weak_type for x in operands]
+    return bind_all(lambda *xs: tensor.sort(xs, along, keys), operands, weak)[-len(arrays) :]
+
+
+@operation
+def sort(
+    a: Array, axis: int | None = -1, *, stable: bool = True, descending: bool = False
+) -> Array:
+    x, along = (ravel(a), 0) if axis is None else (a, axis)
+    return sort_together([x], along, descending=descending)[0]
+
+
+@operation
+def argsort(
+    a: Array, axis: int | None = -1, *, stable: bool = True, descending: bool = False
+) -> Array:
+    """The indices that would sort the array."""
+    x, along = (ravel(a), 0) if axis is None else (a, as_axis(axis, a.ndim))
+    return sort_together([x, iota(x.shape, along, int)], along, descending=descending)[1]

@@ -1,0 +1,3 @@
+"""Functions for neural networks, with the signatures and meanings of `jax.nn`."""
+
+from stepwell.frontend.nn import *  # noqa: F403

@@ -1,0 +1,73 @@
+"""Fixtures for the whole suite. A test that takes `device` runs once on each of `--devices`."""
+
+import numpy as np
+import pytest
+
+import stepwell as sw
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--devices",
+        default="wasm,webgpu",
+        help="where tests run: any of wasm, webgpu, cuda, cuda-interpreted and reference",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        metafunc.parametrize(
+            "device", metafunc.config.getoption("devices").split(","), indirect=True
+        )
+
+
+@pytest.fixture
+def device(request):
+    """Each device in turn, as the default one."""
+    with sw.default_device(request.param):
+        yield sw.devices()[0]
+
+
+@pytest.fixture
+def reference():
+    """The NumPy interpreter as the default device, for tests of the front end alone."""
+    with sw.default_device("reference"):
+        yield sw.devices()[0]
+
+
+def _assert_same(actual, expected, *, rtol=1e-4, atol=1e-6):
+    """Two pytrees agree: in shapes and types, in integers exactly, and in floats closely."""
+    import jax
+
+    ours, theirs = sw.tree.leaves(actual), jax.tree.leaves(expected)
+    assert len(ours) == len(theirs)
+    for x, y in zip(map(np.asarray, ours), map(np.asarray, theirs), strict=True):
+        assert (x.shape, x.dtype) == (y.shape, y.dtype)
+        if x.dtype.kind in "biu":
+            np.testing.assert_array_equal(x, y)
+        else:
+            wide = np.result_type(np.complex64 if x.dtype.kind == "c" else np.float32, np.float64)
+            np.testing.assert_allclose(x.astype(wide), y.astype(wide), rtol=rtol, atol=atol)
+
+
+@pytest.fixture
+def assert_same():
+    """`assert_same(actual, expected, rtol=, atol=)` compares two pytrees of arrays."""
+    return _assert_same
+
+
+@pytest.fixture
+def like_jax():
+    """`like_jax(program, *args)` compares `program(stepwell, *args)` with `program(jax, *args)`.
+
+    The program is jitted on both sides, or runs op by op on Stepwell's with `jit=False`.
+    """
+    import jax
+
+    def check(program, *args, jit=True, **tolerances):
+        expected = jax.jit(lambda *xs: program(jax, *xs))(*args)
+        ours = lambda *xs: program(sw, *xs)  # noqa: E731
+        actual = sw.jit(ours)(*args) if jit else ours(*sw.device_put(args))
+        _assert_same(actual, expected, **tolerances)
+
+    return check
