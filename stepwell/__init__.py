@@ -2,6 +2,7 @@
 
 from stepwell import debug as debug
 from stepwell import errors as errors
+from stepwell import lax as lax
 from stepwell import nn as nn
 from stepwell import numpy as numpy
 from stepwell import tree as tree

@@ -242,7 +242,7 @@ def get(
     unique_indices: bool = False,
 ) -> Array:
     """`x[index]`. An index that is out of bounds is clamped, or reads `fill_value` in mode "fill"."""
-    clamp, wrap = windows.clamps(mode, "clip"), wrap_negative_indices
+    clamp, wrap = windows.clamps(mode), wrap_negative_indices
     pattern, arrays = _parse(x.shape, index, wrap)
     fill = None if fill_value is None else asarray(fill_value, x.dtype)
     return _get(x, fill, *arrays, pattern=pattern, clamp=clamp, wrap=wrap)
@@ -260,8 +260,7 @@ def _updater(kind: str) -> Callable[..., Array]:
     ) -> Array:
         x, wrap = self.array, wrap_negative_indices
         pattern, arrays = _parse(x.shape, self.index, wrap)
-        # A broken promise must not write to the wrong place, so only "clip" clamps.
-        clamp = windows.clamps(mode, "drop") and getattr(mode, "value", mode) == "clip"
+        clamp = windows.clamps(mode, writing=True)
         options = {"kind": kind, "clamp": clamp, "unique": unique_indices, "wrap": wrap}
         return _update(x, values, *arrays, pattern=pattern, **options)
 

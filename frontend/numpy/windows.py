@@ -18,15 +18,16 @@ from stepwell.frontend.numpy.reductions import combiner
 from stepwell.frontend.numpy.ufuncs import clip, minimum, where
 from stepwell.frontend.promotion import broadcast, convert, require_category
 
-_MODES = {"clip": "clip", "promise_in_bounds": "clip", "fill": "fill", "drop": "fill"}
+_MODES = ("promise_in_bounds", "clip", "fill", "drop")
 
 
-def clamps(mode: Any, default: str) -> bool:
+def clamps(mode: Any, *, writing: bool = False) -> bool:
     """Whether a mode moves a stray window inside. If not, a read is filled and a write dropped."""
-    name = default if mode is None else str(getattr(mode, "value", mode))
+    name = "promise_in_bounds" if mode is None else getattr(mode, "value", mode)
     if name not in _MODES:
         raise ValueError(f"the indexing mode must be one of {', '.join(_MODES)}; got {mode!r}")
-    return _MODES[name] == "clip"
+    # A broken promise may read another element, but must not overwrite one.
+    return name == "clip" or (name == "promise_in_bounds" and not writing)
 
 
 def as_start(index: Array, size: int, wrap: bool = True) -> Array:
