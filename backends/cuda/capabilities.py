@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from functools import cache
 
-from stepwell.passes.schedule.gpu import choose
-
 from stepwell.backends.cuda.arithmetic import native
 from stepwell.dialects.types import BF16, BOOL, F16, F32, F64, I32, I64, U8, U16, U32, U64
 from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.schedule.gpu import choose
 
 OLDEST = 75
 """The first compute capability that NVRTC 13 compiles for."""

@@ -49,7 +49,7 @@ class CudaDevice(GpuDevice[Compiled]):
             ) from error
 
         def attribute(name: str) -> int:
-            key = cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
+            key = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
             return int(call(cu.cuDeviceGetAttribute, key, gpu))
 
         self.device_kind = call(cu.cuDeviceGetName, 256, gpu).partition(b"\0")[0].decode()

@@ -12,7 +12,6 @@ from typing import Any, Generic, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from stepwell.passes.pipelines import lower
 from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.backends import plan
@@ -21,6 +20,7 @@ from stepwell.backends.gpu.pool import Block, Pool, size_class
 from stepwell.backends.plan import Artifact, Kernel, Step
 from stepwell.dialects.types import DType, Type, category
 from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.pipelines import lower
 
 Bytes: TypeAlias = NDArray[np.uint8]
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from stepwell.passes.schedule.gpu import choose
-
 from stepwell.backends.webgpu.arithmetic import native
 from stepwell.dialects.types import BF16, BOOL, F16, F32, I8, I16, I32, U8, U16, U32
 from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.schedule.gpu import choose
 
 WEB_LIMITS = {
     "max-buffer-size": 256 << 20,

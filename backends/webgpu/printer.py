@@ -324,6 +324,9 @@ def _plus(expression: str, number: int) -> str:
     return f"{expression} + {number}" if number else expression
 
 
+_INVERSES = {"add": ("sub", "neg"), "sub": ("add", "sub"), "mul": ("div",), "div": ("mul",)}
+
+
 def _operand_to_hide(op: alu.AluOp) -> int | None:
     """The operand, if any, whose value a compiler must not see.
 
@@ -345,10 +348,9 @@ def _operand_to_hide(op: alu.AluOp) -> int | None:
         return numbers.index(0)
     if name in ("sub", "div") and operands[0] is operands[1]:
         return 1
-    undone = {"add": ("sub", "neg"), "sub": ("add", "sub"), "mul": ("div",), "div": ("mul",)}
+    undone = _INVERSES.get(name, ())
     for position in (0, 1):
         inner, other = operands[position].owner, operands[1 - position]
-        if isinstance(inner, alu.AluOp) and inner.ROW.name in undone.get(name, ()):
-            if other in inner.operands:
-                return position
+        if isinstance(inner, alu.AluOp) and inner.ROW.name in undone and other in inner.operands:
+            return position
     return None

@@ -1,0 +1,45 @@
+"""A pytest plugin under which the `cuda` device runs on the host.
+
+NVRTC still has to accept each program, but what the stand-in driver loads is the same source,
+built by the host's compiler. The real bindings load only one driver in a process.
+"""
+
+import ctypes
+import itertools
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from stepwell.backends.cuda import compiler
+
+HERE = Path(__file__).parent
+FOLDER = tempfile.TemporaryDirectory()
+NUMBERS = itertools.count()
+compile_program = compiler.compile_program
+
+
+def build(text, name):
+    path = f"{FOLDER.name}/{name}"
+    flags = [
+        "-shared",
+        "-fPIC",
+        "-w",
+        "-std=c++17",
+        "-fno-gnu-unique",
+        f"-Wl,-soname,{name},-Bsymbolic",
+    ]
+    subprocess.run(["c++", *flags, "-xc++", "-", "-o", path], input=text, text=True, check=True)
+    return path
+
+
+def compile_for_host(text, arch):
+    compile_program(text, arch)
+    waits = int("_sync" in text)
+    entries = [f"ENTRY({name}, {waits})" for name in re.findall(r"^// (\w+)<<<", text, re.M)]
+    unit = "\n".join([(HERE / "device.h").read_text(), text, *entries])
+    return build(unit, f"kernels{next(NUMBERS)}.so").encode() + b"\0"
+
+
+ctypes.CDLL(build((HERE / "driver.cpp").read_text(), "libcuda.so.1"))
+compiler.compile_program = compile_for_host
