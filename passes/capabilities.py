@@ -34,6 +34,10 @@ class Capabilities:
     """How many blocks can run at once, roughly."""
     shared_bytes: int
     """Shared memory for a block."""
+    accumulators: int = 8
+    """On a CPU, the vectors that the engine keeps in registers through a product's inner loop."""
+    unroll: int = 4
+    """On a CPU, the steps of that loop that are best written out."""
     aligned_vectors: bool = True
     """Whether a vector's address must be a multiple of its size."""
     atomics: frozenset[DType] = frozenset()

@@ -1,0 +1,27 @@
+"""Capability records for WebAssembly. The engines differ in what they keep in registers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from stepwell.backends.wasm.arithmetic import native
+from stepwell.dialects.types import BF16, BOOL, F16, F32, F64, I32, I64, U8, U16, U32, U64
+from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.schedule import cpu
+
+WASM = Capabilities(
+    name="wasm",
+    registers=frozenset([BOOL, I32, U32, I64, U64, F32, F64]),
+    storage={BOOL: U8, F16: U16, BF16: U16},
+    native=native,
+    max_threads=1,
+    processors=4,
+    shared_bytes=2**21,
+    aligned_vectors=False,
+    max_buffers=32,
+    choose_schedule=cpu.choose,
+)
+"""For Cranelift, which is wasmtime's compiler."""
+
+V8 = replace(WASM, accumulators=12, unroll=4)
+"""For browsers and Node."""

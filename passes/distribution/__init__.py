@@ -1,0 +1,26 @@
+"""Distribution: from `tile` form to `thread` form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from stepwell.dialects.builder import located
+from stepwell.dialects.kernel import KernelOp
+from stepwell.dialects.params import Name
+from stepwell.dialects.replay import replace_body
+from stepwell.passes.base import KernelPass
+from stepwell.passes.distribution.distributor import Distributor, remove_dead_code
+
+
+@dataclass(frozen=True)
+class Distribute(KernelPass):
+    """Writes out the code of one thread, in which every tile is a few scalars or vectors."""
+
+    name = "distribute"
+    FORM = "tile"
+
+    def transform(self, kernel: KernelOp) -> None:
+        with located(kernel.location):
+            replace_body(kernel, Distributor(kernel, self.target).run())
+        remove_dead_code(kernel.body.block)
+        kernel.form = Name("thread")

@@ -1,0 +1,232 @@
+"""Turning tiles into each thread's registers.
+
+Stores, reductions and contractions state the layouts of their operands. A backward sweep hands
+these to the ops that make the operands; a forward sweep then builds each op once for each layout.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from stepwell.dialects import alu, kernel, loops
+from stepwell.dialects.builder import Value, build, builder, emit, emit_all
+from stepwell.dialects.kernel import index as indices
+from stepwell.dialects.kernel.index import Expr
+from stepwell.dialects.kernel.layout import Layout
+from stepwell.dialects.op import Op, yielded
+from stepwell.dialects.types import Kind, scalar, type_of
+from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.distribution import addresses, fragments, memory
+from stepwell.passes.distribution.collectives import Collectives
+from stepwell.passes.distribution.fragments import Fragment, Place, alike, places, widen
+
+SCALAR = Layout()
+
+
+class Distributor:
+    def __init__(self, op: kernel.KernelOp, target: Capabilities) -> None:
+        self.op, self.target = op, target
+        self.arithmetic = addresses.Arithmetic(target)
+        self.layouts = defaultdict[SSAValue, dict[Layout, None]](dict)
+        self.fragments = defaultdict[SSAValue, dict[Layout, Fragment]](dict)
+        self.ranges: dict[SSAValue, Expr] = {}
+        """The block's number and the loop counters, with their bounds."""
+        self.thread = indices.ZERO
+        self.collectives = Collectives(self)
+
+    def run(self) -> Region:
+        block = self.op.body.block
+        self._demand_block(block)
+
+        def body(*arguments: Value) -> Sequence[Value]:
+            for old, new in zip(block.args, arguments, strict=True):
+                self._define(old, new)
+            if self.op.threads.data > 1:
+                self.thread = kernel.variable(emit(kernel.ThreadIdOp), 0, self.op.threads.data - 1)
+            self._build_block(block)
+            return ()
+
+        return build([*map(type_of, block.args)], body, kernel.EndOp)
+
+    # The backward sweep.
+
+    def _demand(self, value: SSAValue, layout: Layout) -> None:
+        self.layouts[value][_fitted(layout, value)] = None
+
+    def _demand_symbolic(self, value: SSAValue, layout: Layout) -> None:
+        """Demands only the data on which an index or a mask depends."""
+        op = value.owner
+        if isinstance(op, kernel.FormulaOp) or memory.is_conjunction(op):
+            for operand in op.operands:
+                self._demand_symbolic(operand, layout)
+        elif not isinstance(op, kernel.IotaOp):
+            self._demand(value, layout)
+
+    def _demand_block(self, block: Block) -> None:
+        for op in reversed(block.ops):
+            if isinstance(op, scf.ForOp):
+                for result, initial, last in zip(
+                    op.results, op.iter_args, yielded(op.body), strict=True
+                ):
+                    layout = self._carried_layout(result)
+                    self._demand(initial, layout)
+                    self._demand(last, layout)
+            elif isinstance(op, scf.IfOp):
+                self._demand(op.cond, SCALAR)
+            elif isinstance(op, kernel.StoreOp):
+                (layout,) = op.layouts.data
+                self._demand(op.value, layout)
+                for control in (op.index, *op.operands[3:]):
+                    self._demand_symbolic(control, layout)
+            elif isinstance(op, kernel.ReduceOp | kernel.ContractOp):
+                for operand, layout in zip(op.operands, op.layouts.data, strict=True):
+                    self._demand(operand, layout)
+            elif op.results:
+                is_symbolic = isinstance(op, kernel.LoadOp | kernel.FormulaOp)
+                for layout in self.layouts[op.results[0]]:
+                    for operand in op.operands:
+                        (self._demand_symbolic if is_symbolic else self._demand)(operand, layout)
+            for inner in (block for region in op.regions for block in region.blocks):
+                self._demand_block(inner)
+
+    def _carried_layout(self, result: SSAValue) -> Layout:
+        return next(iter(self.layouts[result]))
+
+    # The forward sweep.
+
+    def _define(self, value: SSAValue, x: Value) -> None:
+        self.fragments[value][SCALAR] = Fragment(SCALAR, {(): x})
+
+    def define(self, value: SSAValue, fragment: Fragment) -> None:
+        self.fragments[value][fragment.layout] = fragment
+
+    def fragment(self, value: SSAValue, layout: Layout) -> Fragment:
+        known = self.fragments[value]
+        return known.get(_fitted(layout, value)) or next(iter(known.values()))
+
+    def register(self, value: SSAValue, layout: Layout, place: Place) -> Value:
+        return self.fragment(value, layout).register(layout, place)
+
+    def scalar(self, value: SSAValue) -> Value:
+        return self.register(value, SCALAR, ())
+
+    def expr(self, value: SSAValue, layout: Layout, place: Place, lanes: int) -> Expr | None:
+        """An index in terms of the lane; None if it depends on data that differs between lanes."""
+        op = value.owner
+        if isinstance(op, kernel.FormulaOp):
+            operands = [self.expr(x, layout, place, lanes) for x in op.inputs]
+            known = [operand for operand in operands if operand is not None]
+            return op.over(known) if len(known) == len(operands) else None
+        if isinstance(op, kernel.IotaOp):
+            axis = type_of(value).shape.index(type_of(value).size)
+            held = Expr(place[axis])
+            if axis == layout.vector_axis:
+                held += indices.of(addresses.lane(lanes)) if lanes > 1 else 0
+            return fragments.coordinate(layout.axes[axis], self.thread, held)
+        if value in self.ranges:
+            return self.ranges[value]
+        fragment = self.fragment(value, layout)
+        x = fragment.register(layout, place) if lanes > 1 else fragment.element(place)
+        return kernel.variable(x) if x.type.kind is Kind.SCALAR else None
+
+    def element_expr(self, value: SSAValue, layout: Layout = SCALAR, place: Place = ()) -> Expr:
+        expr = self.expr(value, layout, place, 1)
+        assert expr is not None
+        return expr
+
+    def _build_block(self, block: Block) -> None:
+        for op in block.ops:
+            builder.location = op.location
+            match op:
+                case scf.ForOp():
+                    self._build_loop(op)
+                case scf.IfOp():
+                    loops.if_(self.scalar(op.cond), lambda op=op: self._build_branch(op))  # type: ignore[misc]
+                case kernel.StoreOp():
+                    memory.store(self, op)
+                case kernel.ReduceOp():
+                    self.define(op.result, self.collectives.reduce(op))
+                case kernel.ContractOp():
+                    self.define(op.result, self.collectives.contract(op))
+                case kernel.BarrierOp():
+                    emit_all(kernel.BarrierOp, [])
+                case kernel.BlockIdOp():
+                    self._define(op.result, block_id := emit(kernel.BlockIdOp))
+                    self.ranges[op.result] = kernel.variable(block_id, 0, self.op.grid.data - 1)
+                case kernel.SharedOp():
+                    self._define(op.result, emit(kernel.SharedOp, **op.params))
+                case alu.ConstantOp():
+                    type = scalar(type_of(op.result).dtype)
+                    self._define(op.result, emit(alu.ConstantOp, value=op.value.data, type=type))
+                case Op() if op.results:
+                    for layout in self.layouts[op.results[0]]:
+                        registers = {p: self._build(op, layout, p) for p in places(layout)}
+                        self.define(op.results[0], Fragment(layout, registers))
+
+    def _build(self, op: Op, layout: Layout, place: Place) -> Value:
+        if isinstance(op, kernel.LoadOp):
+            return memory.load(self, op, layout, place)
+        if isinstance(op, kernel.FormulaOp | kernel.IotaOp):
+            lower = self.arithmetic.test if isinstance(op, kernel.TestOp) else self.arithmetic.lanes
+            if (expr := self.expr(op.results[0], layout, place, layout.lanes)) is not None:
+                return lower(expr, layout.lanes)
+            elements = fragments.lanes_from(layout, place)
+            return kernel.pack(
+                [lower(self.element_expr(op.results[0], layout, p), 1) for p in elements]
+            )
+        operands = [self.register(operand, layout, place) for operand in op.operands]
+        if isinstance(op, kernel.BroadcastOp):
+            return operands[0]
+        return emit(type(op), *alike(operands), **op.params)
+
+    def _build_branch(self, op: scf.IfOp) -> Sequence[Value]:
+        self._build_block(op.true_region.block)
+        return ()
+
+    def _build_loop(self, op: scf.ForOp) -> None:
+        layouts = [self._carried_layout(result) for result in op.results]
+        start, stop = self.element_expr(op.lb), self.element_expr(op.ub)
+
+        def flatten(values: Sequence[SSAValue]) -> list[Value]:
+            return [
+                widen(self.register(value, layout, place), layout.lanes)
+                for value, layout in zip(values, layouts, strict=True)
+                for place in places(layout)
+            ]
+
+        def unflatten(values: Sequence[SSAValue], registers: Sequence[Value]) -> None:
+            remaining = iter(registers)
+            for value, layout in zip(values, layouts, strict=True):
+                self.define(value, Fragment.of(layout, lambda _: next(remaining)))
+
+        def body(counter: Value, *state: Value) -> Sequence[Value]:
+            old_counter, *old_state = op.body.block.args
+            self._define(old_counter, counter)
+            self.ranges[old_counter] = kernel.variable(counter, start.low, stop.high - 1)
+            unflatten(old_state, state)
+            self._build_block(op.body.block)
+            return flatten(yielded(op.body))
+
+        bounds = self.arithmetic.scalar(start), self.arithmetic.scalar(stop)
+        unflatten(op.results, loops.for_(*bounds, flatten(op.iter_args), body))
+
+
+def _fitted(layout: Layout, value: SSAValue) -> Layout:
+    type = type_of(value)
+    return layout.restrict(type.shape) if type.kind is Kind.TILE else SCALAR
+
+
+def remove_dead_code(block: Block) -> None:
+    """Erases the registers and lanes that nothing came to need."""
+    op: Operation | None = block.last_op
+    while op is not None:
+        previous = op.prev_op
+        for inner in (inner for region in op.regions for inner in region.blocks):
+            remove_dead_code(inner)
+        if op.results and not op.regions and all(x.first_use is None for x in op.results):
+            block.erase_op(op)
+        op = previous

@@ -1,0 +1,133 @@
+"""Loads and stores of registers: as vectors where the lanes are adjacent, else lane by lane."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeGuard
+
+from xdsl.ir import SSAValue
+
+from stepwell.dialects import alu, kernel, loops
+from stepwell.dialects.builder import Value, emit_all
+from stepwell.dialects.kernel.index import Expr
+from stepwell.dialects.kernel.layout import Layout
+from stepwell.dialects.types import BOOL, Kind, scalar, type_of, vector
+from stepwell.passes.distribution import fragments
+from stepwell.passes.distribution.addresses import at_lane, lane_stride
+from stepwell.passes.distribution.fragments import Place, lanes_from, places, widen
+from stepwell.passes.expand import legal
+
+if TYPE_CHECKING:
+    from stepwell.passes.distribution.distributor import Distributor
+
+
+def is_conjunction(op: object) -> TypeGuard[alu.AluOp]:
+    return type(op) is alu.and_.op_type and type_of(op.result).dtype == BOOL
+
+
+def load(owner: Distributor, op: kernel.LoadOp, layout: Layout, place: Place) -> Value:
+    buffer, dtype = owner.scalar(op.buffer), type_of(op.result).dtype
+
+    def read(address: Expr, mask: Value, lanes: int, _: Place) -> Sequence[Value]:
+        index, offset = owner.arithmetic.address(address)
+        type = vector(lanes, dtype) if lanes > 1 else scalar(dtype)
+        return [kernel.load(buffer, index, mask, type=type, offset=offset)]
+
+    return _access(owner, op, layout, place, read, alu.constant(True, scalar(BOOL)))[0]
+
+
+def store(owner: Distributor, op: kernel.StoreOp) -> None:
+    (layout,) = op.layouts.data
+    buffer, values = owner.scalar(op.buffer), owner.fragment(op.value, layout)
+    # Where several threads hold an element, the first of them stores it.
+    first = sum(
+        (fragments.thread_digit(owner.thread, d) * d.stride for d in layout.thread_digits), Expr()
+    )
+    is_first = owner.arithmetic.test(first - owner.thread)
+    is_argument = op.buffer.owner is owner.op.body.block
+    is_read = any(isinstance(use.operation, kernel.LoadOp) for use in op.buffer.uses)
+    if is_first.constant is None and is_argument and is_read:
+        emit_all(kernel.BarrierOp, [])
+
+    def write(address: Expr, mask: Value, lanes: int, place: Place) -> Sequence[Value]:
+        index, offset = owner.arithmetic.address(address)
+        value = widen(values.register(layout, place), lanes) if lanes > 1 else values.element(place)
+        combine = op.combine.data
+        if combine != "set" and not owner.target.has_threads:
+            old = kernel.load(buffer, index, mask, type=value.type, offset=offset)
+            value, combine = legal(owner.target, alu.COMBINERS[combine], old, value), "set"
+        kernel.store(buffer, index, value, mask, offset=offset, combine=combine)
+        return []
+
+    for place in places(layout):
+        _access(owner, op, layout, place, write, is_first)
+
+
+def _access(
+    owner: Distributor,
+    op: kernel.LoadOp | kernel.StoreOp,
+    layout: Layout,
+    place: Place,
+    touch: Callable[[Expr, Value, int, Place], Sequence[Value]],
+    enabled: Value,
+) -> Sequence[Value]:
+    lanes, conditions = layout.lanes, _conjuncts(op.mask) if op.mask else []
+
+    def by_lane() -> Sequence[Value]:
+        results = []
+        for each in lanes_from(layout, place):
+            mask = enabled
+            for condition in conditions:
+                if isinstance(condition.owner, kernel.TestOp):
+                    mask &= owner.arithmetic.test(owner.element_expr(condition, layout, each))
+                else:
+                    mask &= owner.fragment(condition, layout).element(each)
+            results += touch(owner.element_expr(op.index, layout, each), mask, 1, each)
+        return [kernel.pack(results)] if results else []
+
+    address = owner.expr(op.index, layout, place, lanes) if lanes > 1 else None
+    if address is None or not _is_whole(owner, op, address, lanes):
+        return by_lane()
+    mask, is_uniform = enabled, True
+    for condition in conditions:
+        if isinstance(condition.owner, kernel.TestOp):
+            expr = owner.expr(condition, layout, place, lanes)
+            if expr is None or (stride := lane_stride(expr := expr.sign_test())) is None:
+                return by_lane()
+            mask &= owner.arithmetic.test(at_lane(expr, 0 if stride > 0 else lanes - 1))
+            is_uniform &= stride == 0
+        elif (value := owner.register(condition, layout, place)).type.kind is Kind.SCALAR:
+            mask &= value
+        else:
+            return by_lane()
+    width = lanes if lane_stride(address) else 1
+    if is_uniform:
+        return touch(at_lane(address, 0), mask, width, place)
+    if width == 1:
+        return by_lane()
+    always = alu.constant(True, scalar(BOOL))
+
+    def widened(values: Sequence[Value]) -> Sequence[Value]:
+        return [widen(value, lanes) for value in values]
+
+    return loops.if_(
+        mask, lambda: touch(at_lane(address, 0), always, lanes, place), lambda: widened(by_lane())
+    )
+
+
+def _is_whole(
+    owner: Distributor, op: kernel.LoadOp | kernel.StoreOp, address: Expr, lanes: int
+) -> bool:
+    """Whether one access can serve all of a register's lanes."""
+    stride = lane_stride(address)
+    if isinstance(op, kernel.LoadOp) and stride == 0:
+        return True
+    if isinstance(op, kernel.StoreOp) and op.combine.data != "set" and owner.target.has_threads:
+        return False
+    is_aligned = not owner.target.aligned_vectors or at_lane(address, 0).is_multiple_of(lanes)
+    return stride == 1 and is_aligned
+
+
+def _conjuncts(mask: SSAValue) -> list[SSAValue]:
+    op = mask.owner
+    return [x for part in op.operands for x in _conjuncts(part)] if is_conjunction(op) else [mask]

@@ -1,0 +1,109 @@
+"""Fusion: from tensor ops to kernels, and a host program that calls them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, Region, SSAValue
+
+from stepwell.dialects import alu, kernel, tensor
+from stepwell.dialects.builder import Value, build, emit_all, located
+from stepwell.dialects.op import Op, yielded
+from stepwell.dialects.replay import Values, functions, live_ops, replace_body
+from stepwell.dialects.types import type_of
+from stepwell.passes.base import TargetPass, donated_arguments
+from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.fusion.groups import Group
+from stepwell.passes.fusion.kernels import KernelWriter
+from stepwell.passes.fusion.order import run_order
+from stepwell.passes.fusion.partition import partition, storage
+from stepwell.passes.kernel_table import KernelTable
+
+
+@dataclass(frozen=True)
+class Fuse(TargetPass):
+    """Groups tensor ops into kernels. Groups with the same structure share one."""
+
+    name = "fuse"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        fuser = _Fuser(self.target, KernelTable(op))
+        for function in functions(op):
+            replace_body(function, fuser.rewrite(function.body, donated_arguments(function)))
+
+
+@dataclass
+class _Fuser:
+    target: Capabilities
+    kernels: KernelTable
+
+    def rewrite(self, region: Region, writable: Sequence[SSAValue], steps: int = 1) -> Region:
+        groups = partition(live_ops(region.block), yielded(region), self.target)
+        results, reusable = set(map(storage, yielded(region))), set(writable)
+
+        def overwrites(group: Group) -> Iterable[SSAValue]:
+            if group.scatter and isinstance(update := group.scatter.value.owner, tensor.ScatterOp):
+                yield update.x
+            types = {type_of(use.value) for use in group.stores if use.value in results}
+            yield from (x for x in group.buffers if x in reusable and type_of(x) in types)
+
+        def body(*arguments: Value) -> list[Value]:
+            values = dict[SSAValue, Value](zip(region.block.args, arguments, strict=True))
+            for group in run_order(groups, overwrites):
+                if group.opaque:
+                    self.keep(group.opaque, values)
+                else:
+                    self.call(KernelWriter(group, self.target, steps), values)
+            return [_lookup(result, values) for result in yielded(region)]
+
+        terminator = region.block.last_op
+        assert terminator is not None
+        return build([*map(type_of, region.block.args)], body, type(terminator))
+
+    def keep(self, op: Operation, values: Values) -> None:
+        assert isinstance(op, Op)
+        steps = op.count.data if isinstance(op, tensor.ForOp) else 1
+        carried = len(op.results) if isinstance(op, tensor.ForOp | tensor.WhileOp) else 0
+        regions = [
+            self.rewrite(region, region.block.args[len(region.block.args) - carried :], steps)
+            for region in op.regions
+        ]
+        operands = [_lookup(operand, values) for operand in op.operands]
+        with located(op.location):
+            results = emit_all(type(op), operands, regions, **op.params)
+        values.update(zip(op.results, results, strict=True))
+
+    def call(self, writer: KernelWriter, values: Values) -> None:
+        operands = [_lookup(value, values) for value in writer.inputs]
+        main = max(writer.ops, key=lambda op: isinstance(op, tuple(_NAMES)))
+        with located(main.location):
+            symbol = self.kernels.add(_name(writer.ops), writer.write())
+        types = tuple(map(type_of, writer.outputs))
+        with located(main.location):
+            results = emit_all(
+                kernel.CallOp, operands, symbol=symbol, ties=tuple(writer.ties), types=types
+            )
+        values.update(zip(writer.outputs, results, strict=True))
+
+
+def _lookup(value: SSAValue, values: Values) -> Value:
+    stored = values[storage(value)]
+    return stored if storage(value) is value else tensor.reshape(stored, type_of(value).shape)
+
+
+_NAMES = {
+    tensor.DotOp: "matmul",
+    tensor.ReduceOp: "reduce",
+    tensor.ScatterOp: "scatter",
+    tensor.GatherOp: "gather",
+}
+
+
+def _name(ops: Sequence[Operation]) -> str:
+    """The first few things that a kernel computes, the weightiest first."""
+    heavy = [_NAMES[type(op)] for op in ops if type(op) in _NAMES]
+    light = [op.ROW.name for op in ops if isinstance(op, alu.AluOp)]
+    return "_".join(list(dict.fromkeys(heavy + light))[:4]) or "copy"

@@ -1,0 +1,168 @@
+"""Fusion groups: an iteration domain, and the elements of each tensor that one point of it needs."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from xdsl.ir import Operation, SSAValue
+
+from stepwell.dialects.kernel import index as indices
+from stepwell.dialects.kernel.index import LIMIT, Apply, Expr, Var
+from stepwell.dialects.types import Shape, type_of
+
+Index: TypeAlias = tuple[Expr, ...]
+
+
+@dataclass(eq=False)
+class Use:
+    """A group's need for `value[index]` wherever all of `guards` are non-negative."""
+
+    group: Group
+    value: SSAValue
+    index: Index
+    guards: tuple[Expr, ...] = ()
+    is_factor: bool = False
+    """Whether it feeds a contraction, which reads each element many times."""
+    operands: list[Use] | None = None
+    """What the group computes the element from; None if the group loads it."""
+    choices: list[tuple[Expr, ...]] = field(default_factory=list)
+    """For padding and concatenation: the conditions under which each operand is the result."""
+    reduced: Expr | None = None
+    """For a reduction or a contraction: the position among the elements that it combines."""
+    twin: Use | None = None
+    """An equal use that stands for this one."""
+
+    @property
+    def position(self) -> Expr:
+        return self.group.resolve(indices.flatten(self.index, type_of(self.value).shape))
+
+
+@dataclass(eq=False)
+class Group:
+    """The ops of one kernel, or (with `opaque`) one op that the host program runs itself.
+
+    The domain starts as a single axis over the elements of a result. Axes are split when an
+    index calls for it, and each reduction adds an axis or claims some that exist.
+    """
+
+    opaque: Operation | None = None
+    axes: list[Var] = field(default_factory=list)
+    reduced: set[Var] = field(default_factory=set)
+    stores: list[Use] = field(default_factory=list)
+    reductions: list[Use] = field(default_factory=list)
+    contractions: list[Use] = field(default_factory=list)
+    scatter: Use | None = None
+    """The store that is a scatter. Its index runs over the updates."""
+    buffers: dict[SSAValue, int] = field(default_factory=dict)
+    """The bindings taken by each tensor that the group stores, loads, or has yet to decide on."""
+    size: int = 0
+    """How many ops it computes."""
+    consumers: set[Group] = field(default_factory=set)
+    rank: int = 0
+    """Its place in an order in which every group precedes its producers."""
+    time: int = 0
+    """Where in the traced program its main work stood."""
+    _splits: dict[Var, Expr] = field(default_factory=dict)
+    _numbers: Iterator[int] = field(default_factory=itertools.count)
+
+    def new_axis(self, extent: int, *, reduced: bool = False) -> Expr:
+        if extent == 1:
+            return indices.ZERO
+        axis = Var(next(self._numbers), 0, extent - 1)
+        self.axes.append(axis)
+        if reduced:
+            self.reduced.add(axis)
+        return indices.of(axis)
+
+    def new_index(self, shape: Shape) -> Index:
+        return indices.unflatten(self.new_axis(math.prod(shape)), shape)
+
+    def unknown(self, source: Use) -> Expr:
+        """The i32 that `source` gives at run time."""
+        return indices.of(Var(next(self._numbers), -LIMIT, LIMIT - 1, source))
+
+    def resolve(self, expr: Expr) -> Expr:
+        """An expression in terms of the present axes."""
+        if not self._splits or expr.variables.isdisjoint(self._splits):
+            return expr
+        return expr.substitute(self._splits)
+
+    def refine(self, exprs: Iterable[Expr], *, smallest: int = 2) -> list[Expr]:
+        """Splits axes until these expressions divide none. No new minor axis is below `smallest`."""
+        exprs = [self.resolve(expr) for expr in exprs]
+        while cut := next((c for e in exprs for c in _cuts(e) if c[1] >= smallest), None):
+            self._split(*cut)
+            exprs = [self.resolve(expr) for expr in exprs]
+        return exprs
+
+    def _split(self, axis: Var, minor: int) -> None:
+        halves = [Var(next(self._numbers), 0, n - 1) for n in (extent(axis) // minor, minor)]
+        place = self.axes.index(axis)
+        self.axes[place : place + 1] = halves
+        if axis in self.reduced:
+            self.reduced = self.reduced - {axis} | set(halves)
+        split = {axis: indices.of(halves[0]) * minor + indices.of(halves[1])}
+        self._splits = {old: new.substitute(split) for old, new in self._splits.items()} | split
+
+    def spanned(self, exprs: Iterable[Expr]) -> set[Var]:
+        """The axes along which any of these expressions varies."""
+        axes: set[Var] = set()
+        for expr in exprs:
+            for var in self.resolve(expr).variables:
+                axes |= {var} if var.source is None else self.spanned(var.source.index)
+        return axes
+
+    def flat(self, axes: Iterable[Var]) -> Expr:
+        """The row-major position along some of the axes."""
+        ordered = sorted(axes, key=self.axes.index)
+        return indices.flatten([*map(indices.of, ordered)], [*map(extent, ordered)])
+
+
+def extent(axis: Var) -> int:
+    return axis.high + 1
+
+
+def volume(axes: Iterable[Var]) -> int:
+    return math.prod(map(extent, axes))
+
+
+def _cuts(expr: Expr) -> Iterator[tuple[Var, int]]:
+    """Each axis that the expression divides evenly, with the divisor."""
+    for atom, _ in expr.terms:
+        if not isinstance(atom, Apply):
+            continue
+        yield from _cuts(atom.inner)
+        for var, weight in atom.inner.terms if atom.operator in ("floordiv", "mod") else ():
+            minor, rest = divmod(atom.constant, abs(weight))
+            is_axis = isinstance(var, Var) and var.source is None
+            if is_axis and not rest and 1 < minor <= var.high and (var.high + 1) % minor == 0:
+                assert isinstance(var, Var)
+                yield var, minor
+
+
+def is_injective(position: Expr) -> bool:
+    """Whether an expression is linear in the axes, and gives each point a value of its own."""
+    reach = 0
+    for atom, weight in sorted(position.terms, key=lambda term: abs(term[1])):
+        if not isinstance(atom, Var) or atom.source is not None or abs(weight) <= reach:
+            return False
+        reach += abs(weight) * atom.high
+    return True
+
+
+def distinct(uses: Sequence[Use]) -> list[Use]:
+    """One of each set of equal uses. The others become its twins."""
+    if len(uses) < 2:
+        return list(uses)
+    firsts: dict[object, Use] = {}
+    for use in uses:
+        key = (use.group, *map(use.group.resolve, use.index + use.guards))
+        first = firsts.setdefault(key, use)
+        if first is not use:
+            use.twin = first
+            first.is_factor |= use.is_factor
+    return list(firsts.values())

@@ -1,0 +1,233 @@
+"""Deciding which kernel computes each op, in one sweep from the results back to the arguments.
+
+When the sweep reaches an op, all the uses of its result are known. The op is then *inlined* into
+every group that uses it, or it is stored: by a group that *adopts* it, or by a new one.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from stepwell.dialects import alu, tensor
+from stepwell.dialects.kernel.index import Var
+from stepwell.dialects.op import has_effects
+from stepwell.dialects.types import Kind, type_of
+from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.fusion import access, domains
+from stepwell.passes.fusion.groups import Group, Use, distinct, volume
+from stepwell.passes.fusion.order import Order
+from stepwell.passes.fusion.recipes import POINTWISE, Recipes
+
+LARGEST_GROUP = 600
+"""Ops in a kernel. Larger kernels gain nothing, and the engines compile them slowly."""
+
+_COMBINING = (tensor.ReduceOp, tensor.DotOp)
+_SOURCELESS = (alu.ConstantOp, tensor.IotaOp, tensor.CounterOp)
+
+
+def partition(
+    ops: Sequence[Operation], results: Sequence[SSAValue], target: Capabilities
+) -> list[Group]:
+    """The groups of a block, consumers first."""
+    recipes, apart = Recipes(ops, target), set[SSAValue]()
+    while True:
+        sweep = _Sweep(target, recipes, apart)
+        sweep.run(ops, results)
+        if sweep.conflicts <= apart:
+            return sweep.order.groups
+        apart |= sweep.conflicts
+
+
+def storage(value: SSAValue) -> SSAValue:
+    """The tensor whose memory holds a value: a reshaped tensor needs none of its own."""
+    while isinstance(value.owner, tensor.ReshapeOp):
+        value = value.owner.x
+    return value
+
+
+def _viewed(value: SSAValue) -> SSAValue:
+    while isinstance(value.owner, tensor.ViewOp):
+        value = value.owner.x
+    return value
+
+
+class _Sweep:
+    def __init__(self, target: Capabilities, recipes: Recipes, apart: set[SSAValue]) -> None:
+        self.target, self.recipes = target, recipes
+        self.apart = apart
+        """Values that get a kernel of their own."""
+        self.conflicts: set[SSAValue] = set()
+        """Operands of scatters that were computed from the very tensor being updated."""
+        self.order = Order()
+        self.uses: defaultdict[SSAValue, list[Use]] = defaultdict(list)
+        self.whole: defaultdict[SSAValue, list[Group]] = defaultdict(list)
+        """The groups that need each value in memory."""
+        self.stored: defaultdict[object, list[Use]] = defaultdict(list)
+        """The stored values, by what another must have in common to be computed alongside."""
+        self.time = 0
+
+    def run(self, ops: Sequence[Operation], results: Sequence[SSAValue]) -> None:
+        for result in results:
+            self.whole.setdefault(storage(result), [])
+        last_effect: list[Group] = []
+        for self.time, op in reversed(list(enumerate(ops))):
+            if isinstance(op, (*POINTWISE, *_COMBINING)):
+                self.place(op)
+            elif isinstance(op, tensor.ScatterOp):
+                self.place_scatter(op)
+            else:
+                group = self.new_group(op.results, opaque=op)
+                for operand in op.operands:
+                    self.whole[storage(operand)].append(group)
+                if has_effects(op):
+                    group.consumers.update(last_effect)
+                    last_effect = [group]
+        for group in self.order.groups:
+            update = group.scatter.value.owner if group.scatter else None
+            if isinstance(update, tensor.ScatterOp):
+                uses = self.uses[storage(update.x)]
+                if any(use.group is group and use.operands is None for use in uses):
+                    self.conflicts.update(map(_viewed, update.operands[1:]))
+
+    def place(self, op: Operation) -> None:
+        value = op.results[0]
+        uses = distinct(self.uses[value])
+        is_needed_whole = value in self.whole
+        if isinstance(op, (tensor.ViewOp, *_SOURCELESS)):
+            for use in uses:
+                self.compute(use, op)
+            if is_needed_whole:
+                self.store_alone(op, self.whole[value])
+        elif not is_needed_whole and self.should_inline(op, uses):
+            for use in uses:
+                self.compute(use, op)
+        elif not self.adopt(op, uses):
+            self.store_alone(op, self.readers(value))
+
+    def place_scatter(self, op: tensor.ScatterOp) -> None:
+        group = self.new_group(op.results)
+        group.scatter = Use(group, op.result, group.new_index(type_of(op.updates).shape))
+        self.whole[storage(op.x)].append(group)
+        self.store(group.scatter, op)
+
+    # Should we?
+
+    def should_inline(self, op: Operation, uses: list[Use]) -> bool:
+        value = op.results[0]
+        if value in self.apart or not all(self.has_room(use.group, op) for use in uses):
+            return False
+        if isinstance(op, _COMBINING):
+            # Never twice; but a group may take the result apart, as a recurrent cell does.
+            fits = all(domains.admits(use, op, self.target) for use in uses)
+            elements = sum(volume(use.group.spanned(use.index)) for use in uses)
+            return fits and elements <= type_of(value).size and len({u.group for u in uses}) <= 1
+        if sum(map(domains.evaluations, uses)) <= type_of(value).size:
+            return True
+        if any(use.is_factor and domains.evaluations(use) > type_of(value).size for use in uses):
+            return self.recipes.is_free(value)
+        return self.recipes.is_cheap(value) or self.recipes[value].cost == 0
+
+    def should_adopt(self, use: Use, op: Operation) -> bool:
+        """Whether a group should compute, and store for others, an op whose result it uses."""
+        group, value = use.group, op.results[0]
+        if use.guards or not domains.covers(use) or not self.has_room(group, op, stores=True):
+            return False
+        if isinstance(op, _COMBINING):
+            return domains.admits(use, op, self.target)
+        sources = [source.owner for source in self.recipes[value].sources]
+        if group.reductions and any(isinstance(source, tensor.DotOp) for source in sources):
+            return False  # It is stored either way, so let it be the contraction's epilogue.
+        if group.contractions and not group.spanned(use.index).isdisjoint(group.reduced):
+            return False
+        missing: set[Var] = set(group.axes) - group.spanned(use.index)
+        rows = {access.combined_extent(s) for s in sources if isinstance(s, tensor.ReduceOp)}
+        return missing <= group.reduced or (not group.reduced and volume(missing) in rows)
+
+    # May we?
+
+    def has_room(self, group: Group, op: Operation, *, stores: bool = False) -> bool:
+        value, buffers = op.results[0], group.buffers
+        new = {x: self.bindings(x) for x in map(_viewed, op.operands) if x not in buffers}
+        own = (self.bindings(value) if stores else 0) - buffers.get(value, 0)
+        total = sum(buffers.values()) + sum(new.values()) + own
+        return total <= self.target.max_buffers and group.size < LARGEST_GROUP
+
+    def bindings(self, value: SSAValue) -> int:
+        is_free = isinstance(value.owner, _SOURCELESS) or type_of(value).kind is Kind.SCALAR
+        return 0 if is_free else self.target.bindings(type_of(value))
+
+    def readers(self, value: SSAValue) -> list[Group]:
+        return [use.group for use in self.uses[value]] + self.whole.get(value, [])
+
+    # Doing it.
+
+    def adopt(self, op: Operation, uses: list[Use]) -> bool:
+        """Has an existing group store the result: one that uses it, or reads what it reads."""
+        value = op.results[0]
+        if value in self.apart:
+            return False
+        readers = [use.group for use in uses] + self.whole.get(value, [])
+        own = sorted(uses, key=lambda use: -use.group.rank)[:3]
+        for use in own + self.siblings(op):
+            group = use.group
+            others = [reader for reader in readers if reader is not group]
+            is_only_use = len(readers) - len(others) == (use in own)
+            if is_only_use and self.should_adopt(use, op) and self.order.put_before(group, others):
+                self.store(use, op)
+                return True
+        return False
+
+    def siblings(self, op: Operation) -> list[Use]:
+        """Places for an op beside like ops that read the same memory."""
+        value, sources = op.results[0], self.large_sources(op)
+        return [
+            Use(other.group, value, other.index)
+            for other in self.stored[self.likeness(op)][-4:][::-1]
+            if isinstance(owner := other.value.owner, Operation)
+            and not isinstance(op, tensor.DotOp)
+            and (not sources.isdisjoint(self.large_sources(owner)) or type_of(value).size == 1)
+        ]
+
+    def large_sources(self, op: Operation) -> set[SSAValue]:
+        read = op.operands[0] if isinstance(op, _COMBINING) else op.results[0]
+        return {x for x in self.recipes[read].sources if type_of(x).size >= type_of(read).size}
+
+    @staticmethod
+    def likeness(op: Operation) -> object:
+        shape = type_of(op.results[0]).shape
+        return (shape, access.combined_extent(op)) if isinstance(op, _COMBINING) else shape
+
+    def new_group(self, results: Iterable[SSAValue], opaque: Operation | None = None) -> Group:
+        group = self.order.prepend(Group(opaque, time=self.time))
+        for result in results:
+            group.consumers.update(self.readers(result))
+        return group
+
+    def store_alone(self, op: Operation, readers: list[Group]) -> None:
+        group, value = self.new_group([]), op.results[0]
+        group.consumers.update(readers)
+        use = Use(group, value, group.new_index(type_of(value).shape))
+        self.store(use, op)
+
+    def store(self, use: Use, op: Operation) -> None:
+        self.compute(use, op)
+        use.group.stores.append(use)
+        use.group.buffers[use.value] = self.target.bindings(type_of(use.value))
+        if use.group.scatter is None:
+            self.stored[self.likeness(op)].append(use)
+
+    def compute(self, use: Use, op: Operation) -> None:
+        group = use.group
+        if isinstance(op, _COMBINING):
+            domains.admit(use, op)
+            group.time = self.time
+        group.size += not isinstance(op, tensor.ViewOp)
+        if all(store.value is not use.value for store in group.stores):
+            group.buffers.pop(use.value, None)
+        for operand in access.expand(use, op):
+            self.uses[operand.value].append(operand)
+            source = _viewed(operand.value)
+            group.buffers[source] = self.bindings(source)

@@ -1,0 +1,47 @@
+"""The order of the passes."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from stepwell.passes import driver
+from stepwell.passes.bufferise import Bufferise
+from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.decompose import Decompose
+from stepwell.passes.distribution import Distribute
+from stepwell.passes.expand import ExpandMaths, ExpandTypes
+from stepwell.passes.fusion import Fuse
+from stepwell.passes.inline import Inline
+from stepwell.passes.legalise import LegaliseTypes
+from stepwell.passes.memory import PlanMemory
+from stepwell.passes.schedule import ChooseSchedules
+from stepwell.passes.simplify import Simplify
+from stepwell.passes.split_reductions import SplitReductions
+from stepwell.passes.tiling import Tile
+
+
+def lowering(target: Capabilities) -> list[ModulePass]:
+    """From `tensor` IR, as it is traced, to what a printer reads."""
+    return [
+        # The graph.
+        Inline(),
+        Simplify(),
+        Decompose(target),
+        LegaliseTypes(target),
+        SplitReductions(target),
+        # Kernels and a host program.
+        Fuse(target),
+        Bufferise(target),  # Before the kernels are lowered, since some become in-place ones.
+        PlanMemory(target),
+        # Each distinct kernel.
+        ExpandTypes(target),
+        ExpandMaths(target),  # Before scheduling, which counts the instructions.
+        ChooseSchedules(target),
+        Tile(target),
+        Distribute(target),
+    ]
+
+
+def lower(module: ModuleOp, target: Capabilities) -> None:
+    driver.run(module, lowering(target))

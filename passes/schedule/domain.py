@@ -1,0 +1,206 @@
+"""What a schedule is chosen from: a kernel's axes, and how its work and memory lie along them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from xdsl.ir import Operation, SSAValue
+
+from stepwell.dialects import alu, kernel
+from stepwell.dialects.kernel import index as indices
+from stepwell.dialects.kernel.index import LIMIT, Expr, Var
+from stepwell.dialects.types import Kind, Shape, Type, type_of
+
+
+def axes_of(value: SSAValue) -> Shape:
+    """The axes along which a value varies."""
+    return _long_axes(type_of(value))
+
+
+@cache
+def _long_axes(type: Type) -> Shape:
+    return tuple(a for a, size in enumerate(type.shape) if size > 1 and type.kind is Kind.TILE)
+
+
+@dataclass(frozen=True)
+class Access:
+    """A load or a store. Variable `i` of its address is axis `i`; higher ones are data."""
+
+    op: kernel.LoadOp | kernel.StoreOp
+    address: Expr
+    axes: Shape
+
+    @property
+    def is_store(self) -> bool:
+        return isinstance(self.op, kernel.StoreOp)
+
+    @property
+    def itemsize(self) -> int:
+        return type_of(self.op.buffer).dtype.itemsize
+
+    def stride(self, axis: int) -> int | None:
+        """The distance between neighbours along an axis, if it is constant."""
+        stride = 0
+        for atom, weight in self.address.terms:
+            if isinstance(atom, Var) and atom.number == axis:
+                stride = weight
+            elif any(axis in _varies_along(var) for var in atom.variables):
+                return None
+        return stride
+
+    def is_contiguous(self, axis: int, width: int = 4, *, aligned: bool = False) -> bool:
+        """Whether each run of `width` coordinates along an axis is a run in memory."""
+        variables = self.address.variables
+        along = next((var for var in variables if var.number == axis), None)
+        if along is None or any(var.source and axis in axes_of(var.source) for var in variables):
+            return False
+        lane = Var(-1, 0, width - 1)
+        run = indices.of(Var(-2, 0, along.high // width)) * width + indices.of(lane)
+        first = self.address.substitute({along: run}) - indices.of(lane)
+        return lane not in first.variables and (not aligned or first.is_multiple_of(width))
+
+
+def _varies_along(var: Var) -> Shape:
+    return axes_of(var.source) if var.source else (var.number,)
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One side of a contraction."""
+
+    position: int
+    """That of its op in the kernel's body."""
+    axes: Shape
+    loads: list[Access]
+    cost: int
+    """How many ops compute it from the loads."""
+
+    def is_contiguous(self, axis: int, width: int = 4, *, aligned: bool = False) -> bool:
+        """As for the largest loads that it is made from."""
+        loads = [load for load in self.loads if load.axes == self.axes]
+        return bool(loads) and all(x.is_contiguous(axis, width, aligned=aligned) for x in loads)
+
+
+@dataclass(frozen=True)
+class Product:
+    """A contraction, with the role of each axis. A role that has no axis is None."""
+
+    op: kernel.ContractOp
+    lhs: Factor
+    rhs: Factor
+    row: int | None
+    column: int | None
+    depth: int
+
+
+class Domain:
+    def __init__(self, op: kernel.KernelOp) -> None:
+        self.ops = list(op.body.block.ops)
+        self.positions = {inner: position for position, inner in enumerate(self.ops)}
+        shapes = [shape for inner in self.ops for x in inner.results if (shape := type_of(x).shape)]
+        self.extents: Shape = tuple(map(max, zip(*shapes, strict=True)))
+        self.reductions = [
+            x for x in self.ops if isinstance(x, kernel.ReduceOp | kernel.ContractOp)
+        ]
+        self.reduced = sorted({axis for x in self.reductions for axis in x.axes.data})
+        self.parallel = [axis for axis in range(len(self.extents)) if axis not in self.reduced]
+        self._unknowns: dict[SSAValue, Expr] = {}
+
+    def size(self, axes: Iterable[int]) -> int:
+        return math.prod(self.extents[axis] for axis in axes)
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        return [
+            Access(
+                op, self._expr(op.index), axes_of(op.results[0] if op.results else op.operands[2])
+            )
+            for op in self.ops
+            if isinstance(op, kernel.LoadOp | kernel.StoreOp)
+        ]
+
+    @cached_property
+    def products(self) -> list[Product]:
+        return [self._product(op) for op in self.reductions if isinstance(op, kernel.ContractOp)]
+
+    @cached_property
+    def arithmetic(self) -> list[Operation]:
+        return [op for op in self.ops if isinstance(op, alu.AluOp)]
+
+    @cached_property
+    def work(self) -> int:
+        """Roughly, the scalar instructions of the whole kernel."""
+        work = sum(self.size(access.axes) for access in self.accesses)
+        work += sum(type_of(op.results[0]).size for op in self.arithmetic)
+        return work + sum(self.size({*p.lhs.axes, *p.rhs.axes}) for p in self.products)
+
+    @cached_property
+    def widest(self) -> int:
+        """The bytes in the widest element that varies."""
+        values = (x for op in self.ops for x in op.results if axes_of(x))
+        return max((type_of(x).dtype.itemsize for x in values), default=4)
+
+    @cached_property
+    def colliding(self) -> set[int]:
+        """The axes along which a scatter may write to one place twice."""
+        axes: set[int] = set()
+        for store in filter(lambda access: access.is_store, self.accesses):
+            terms = store.address.terms
+            data = [
+                abs(w)
+                for atom, w in terms
+                if any(v.source and axes_of(v.source) for v in atom.variables)
+            ]
+            if data:
+                window = Expr(0, tuple(term for term in terms if abs(term[1]) < min(data)))
+                safe = window.variables if window.high - window.low < min(data) else frozenset()
+                axes |= {a for a in store.axes if not (store.stride(a) and Var(a, 0, 0) in safe)}
+        return axes
+
+    def by_contiguity(self, accesses: Iterable[Access] | None = None) -> list[int]:
+        """The axes, the one that most memory traffic runs along first."""
+        accesses = list(self.accesses if accesses is None else accesses)
+
+        def traffic(axis: int) -> tuple[float, int]:
+            along = (x for x in accesses if x.stride(axis) in (1, -1) or x.is_contiguous(axis))
+            volume = sum(self.size(x.axes) * x.itemsize * (1 + x.is_store / 2) for x in along)
+            return volume, axis
+
+        return sorted(range(len(self.extents)), key=traffic, reverse=True)
+
+    def cone(self, values: Iterable[SSAValue]) -> list[Operation]:
+        """The ops that compute these values from loads and from reductions, those included."""
+        found: set[Operation] = set()
+        stack = list(values)
+        while stack:
+            if isinstance(op := stack.pop().owner, Operation) and op not in found:
+                found.add(op)
+                stack += () if isinstance(op, kernel.ReduceOp | kernel.ContractOp) else op.operands
+        return sorted(found, key=self.positions.__getitem__)
+
+    def _expr(self, value: SSAValue) -> Expr:
+        op = value.owner
+        if isinstance(op, kernel.IndexOp):
+            return op.over([self._expr(x) for x in op.inputs])
+        if isinstance(op, kernel.IotaOp):
+            (axis,) = axes_of(value)
+            return indices.of(Var(axis, 0, self.extents[axis] - 1))
+        if isinstance(op, alu.ConstantOp):
+            return Expr(int(op.number))
+        unknown = Var(len(self.extents) + len(self._unknowns), -LIMIT, LIMIT - 1, value)
+        return self._unknowns.setdefault(value, indices.of(unknown))
+
+    def _product(self, op: kernel.ContractOp) -> Product:
+        lhs, rhs = self._factor(op.lhs), self._factor(op.rhs)
+        row = max(set(lhs.axes) - set(rhs.axes) - set(op.axes.data), default=None)
+        column = max(set(rhs.axes) - set(lhs.axes) - set(op.axes.data), default=None)
+        return Product(op, lhs, rhs, row, column, op.axes.data[-1])
+
+    def _factor(self, value: SSAValue) -> Factor:
+        cone = self.cone([value])
+        loads = [access for access in self.accesses if access.op in cone]
+        cost = sum(isinstance(op, alu.AluOp | kernel.TestOp) for op in cone)
+        return Factor(self.positions[cone[-1]], axes_of(value), loads, cost)

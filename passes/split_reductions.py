@@ -1,0 +1,110 @@
+"""Long reductions with few results, as two steps of which the first has many."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from stepwell.dialects import alu, tensor
+from stepwell.dialects.builder import Value
+from stepwell.dialects.replay import functions, rebuild, replace_body
+from stepwell.dialects.types import F32, category, type_of
+from stepwell.passes.base import TargetPass
+from stepwell.passes.schedule.sizes import ceil_div, power_below
+
+
+@dataclass(frozen=True)
+class SplitReductions(TargetPass):
+    """Splits the reductions and contractions that would leave most processors idle."""
+
+    name = "split-reductions"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            if any(self._parts(inner) > 1 for inner in function.walk()):
+                replace_body(function, rebuild(function.body, self._split))
+
+    def _parts(self, op: Operation) -> int:
+        if not isinstance(op, tensor.ReduceOp | tensor.DotOp):
+            return 1
+        shape, results = type_of(op.operands[0]).shape, type_of(op.result).size
+        axes = op.axes.data if isinstance(op, tensor.ReduceOp) else op.lhs_contract.data
+        length, processors = math.prod(shape[axis] for axis in axes), self.target.processors
+        if isinstance(op, tensor.DotOp):
+            batch = math.prod(shape[axis] for axis in op.lhs_batch.data)
+            sides = [type_of(x).size // batch // length for x in op.operands]
+            if not self.target.has_threads:
+                return length // 2048 if length > 8192 and (min(sides) > 4 or results < 16) else 1
+            if min(sides) > 8:
+                blocks = batch * ceil_div(sides[0], 64) * ceil_div(sides[1], 64)
+                return min(2 * processors // blocks, length // 512) if blocks < processors else 1
+        if not self.target.has_threads:
+            return min(length // 2**15, 64 // results)
+        is_minor = len(shape) - 1 in axes or isinstance(op, tensor.DotOp)
+        blocks, enough = (results, 8192) if is_minor else (ceil_div(results, 16), 1024)
+        if blocks >= 2 * processors or length <= 2 * enough or results * length < 2**17:
+            return 1
+        return min(ceil_div(16 * processors, blocks), 4 * length // enough)
+
+    def _split(self, op: Operation, operands: list[Value]) -> Value | None:
+        parts = self._parts(op)
+        if parts < 2:
+            return None
+        if isinstance(op, tensor.ReduceOp):
+            return _split_reduction(operands[0], op.kind.data, op.axes.data, parts)
+        assert isinstance(op, tensor.DotOp)
+        return _split_contraction(op, *operands, parts=parts)
+
+
+def _cut(
+    x: Value, axes: tuple[int, ...], first: tuple[int, ...], parts: int
+) -> tuple[Value, Value | None]:
+    """`x` as [first..., parts, other..., chunk], and what is left over as [first..., other..., rest]."""
+    others = tensor.free_axes(x.rank, first, axes)
+    x = tensor.transpose(x, (*first, *others, *axes))
+    kept = x.shape[: x.rank - len(axes)]
+    length = math.prod(x.shape[len(kept) :])
+    x = tensor.reshape(x, (*kept, length))
+    chunk = _chunk(length, parts)
+    whole = length // chunk * chunk
+    main = tensor.reshape(
+        tensor.slice_axis(x, len(kept), 0, whole), (*kept, -(-whole // chunk), chunk)
+    )
+    rest = tensor.slice_axis(x, len(kept), whole, length) if whole < length else None
+    return tensor.move_axis(main, len(kept), len(first)), rest
+
+
+def _chunk(length: int, parts: int) -> int:
+    """A round length near `length / parts`, and one that leaves nothing over if there is such."""
+    ideal = length // parts
+    counts = range(parts, parts // 2, -1)
+    exact = (length // n for n in counts if n > 1 and length % (16 * n) == 0)
+    return next(exact, power_below(ideal))
+
+
+def _split_reduction(x: Value, kind: str, axes: tuple[int, ...], parts: int) -> Value:
+    main, rest = _cut(x, axes, (), parts)
+    total = tensor.reduce(tensor.reduce(main, kind, [main.rank - 1]), kind, [0])
+    if rest is None:
+        return total
+    return alu.COMBINERS[kind](total, tensor.reduce(rest, kind, [rest.rank - 1]))
+
+
+def _split_contraction(op: tensor.DotOp, lhs: Value, rhs: Value, *, parts: int) -> Value:
+    dtype, batch = type_of(op.result).dtype, len(op.lhs_batch.data)
+    wide = F32 if category(dtype) == "f" and dtype.itemsize < 4 else dtype
+
+    def product(x: Value, y: Value, batch: int) -> Value:
+        axes = ([x.rank - 1], [y.rank - 1]), (range(batch), range(batch))
+        return tensor.dot_general(x, y, *axes, precision=op.precision.data, dtype=wide)
+
+    left, left_rest = _cut(lhs, op.lhs_contract.data, op.lhs_batch.data, parts)
+    right, right_rest = _cut(rhs, op.rhs_contract.data, op.rhs_batch.data, parts)
+    total = tensor.reduce(product(left, right, batch + 1), "add", [batch])
+    if left_rest is not None and right_rest is not None:
+        total += product(left_rest, right_rest, batch)
+    return alu.convert(total, dtype=dtype)

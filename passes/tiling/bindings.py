@@ -1,0 +1,157 @@
+"""Bindings, which say what part of an axis a piece of code handles, and the loops that make them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from stepwell.dialects import kernel, loops
+from stepwell.dialects.builder import Value, current_depth
+from stepwell.dialects.kernel.index import ZERO, Expr
+from stepwell.dialects.kernel.layout import REGISTER, THREAD, VECTOR, Digit, Layout
+from stepwell.dialects.kernel.schedule import Factors
+
+State: TypeAlias = Sequence[Value]
+
+
+@dataclass(frozen=True)
+class Division:
+    """An axis, and how a schedule divides it."""
+
+    axis: int
+    extent: int
+    factors: Factors
+    digits: tuple[Digit, ...]
+    preference: int
+    """Of two axes that both have vectors, the lower keeps them."""
+
+    @property
+    def steps(self) -> int:
+        return -(-self.extent // self.factors.step)
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """One tile of an axis, which starts at `origin`."""
+
+    division: Division
+    origin: Expr
+    depth: int
+    """That of the outermost scope in which the origin is known."""
+    within: Binding | None = field(default=None, repr=False)
+    """For one of the tiles that a step unrolls: the binding of the first."""
+
+    @property
+    def step(self) -> Binding:
+        return self.within or self
+
+    @property
+    def size(self) -> int:
+        return self.division.factors.tile
+
+    def coordinate(self, rank: int) -> Expr:
+        return self.origin + kernel.coordinate(self.division.axis, self.size, rank)
+
+    def slack(self, rank: int) -> Expr:
+        """Non-negative for the coordinates that lie inside the axis."""
+        return self.division.extent - 1 - self.coordinate(rank)
+
+
+Bindings: TypeAlias = Mapping[int, Binding]
+Body: TypeAlias = Callable[[Bindings, State], State]
+
+
+def divide(
+    extents: Sequence[int],
+    axes: Sequence[Factors],
+    minor: Sequence[int],
+    together: Collection[Collection[int]],
+) -> tuple[list[Division], int]:
+    """Numbers the threads along each axis, and counts them.
+
+    Two axes can share threads unless some value varies along both, as the sets in `together` do.
+    """
+    order = [*minor, *(axis for axis in reversed(range(len(extents))) if axis not in minor)]
+    spans: list[tuple[int, int]] = []
+
+    def claim(axis: int, size: int) -> Digit:
+        beside = {other for group in together if axis in group for other in group} | {axis}
+        stride = max((end for other, end in spans if other in beside), default=1)
+        if size > 1:
+            spans.append((axis, stride * size))
+        return Digit(THREAD, size, stride)
+
+    lanes = {axis: claim(axis, axes[axis].lane) for axis in order}
+    subgroups = {axis: claim(axis, axes[axis].subgroup) for axis in order}
+    divisions = []
+    for axis, (extent, factors) in enumerate(zip(extents, axes, strict=True)):
+        registers, vector = Digit(REGISTER, factors.register), Digit(VECTOR, factors.vector)
+        digits = tuple(d for d in (subgroups[axis], registers, lanes[axis], vector) if d.size > 1)
+        divisions.append(Division(axis, extent, factors, digits, order.index(axis)))
+    return divisions, max((end for _, end in spans), default=1)
+
+
+def layout(divisions: Iterable[Division], rank: int) -> Layout:
+    """The layout of a tile that varies along these axes."""
+    axes: list[tuple[Digit, ...]] = [()] * rank
+    has_vector = False
+    for division in sorted(divisions, key=lambda division: division.preference):
+        digits = division.digits
+        if division.factors.vector > 1 and has_vector:
+            digits = (*digits[:-1], Digit(REGISTER, division.factors.vector))
+        has_vector |= division.factors.vector > 1
+        axes[division.axis] = digits
+    return Layout(tuple(axes))
+
+
+def walk(
+    division: Division,
+    start: Expr,
+    stop: Expr,
+    state: State,
+    body: Callable[[Binding, State], State],
+    base: Expr = ZERO,
+    depth: int | None = None,
+) -> State:
+    """Runs `body` for the steps from `start` to `stop`, counted from the coordinate `base`."""
+    step = division.factors.step
+    full = division.extent // step
+    if division.factors.peel and base == ZERO and stop.high > full > 0:
+        state = _loop(division, start, stop.at_most(full), state, body, base, depth)
+
+        def tail() -> State:
+            rest = range(full, stop.high)
+            return _loop(division, Expr(rest.start), Expr(rest.stop), state, body, base, None)
+
+        return loops.if_(kernel.test(stop - full - 1), tail)
+    return _loop(division, start, stop, state, body, base, depth)
+
+
+def _loop(
+    division: Division,
+    start: Expr,
+    stop: Expr,
+    state: State,
+    body: Callable[[Binding, State], State],
+    base: Expr,
+    depth: int | None,
+) -> State:
+    step = division.factors.step
+    if stop - start == Expr(1):
+        depth = current_depth() if depth is None else depth
+        return body(Binding(division, base + start * step, depth), state)
+
+    def iteration(counter: Value, *state: Value) -> State:
+        origin = base + kernel.variable(counter, start.low, stop.high - 1) * step
+        return body(Binding(division, origin, current_depth()), state)
+
+    return loops.for_(kernel.index_value(start), kernel.index_value(stop), state, iteration)
+
+
+def unrolled(step: Binding) -> list[Binding]:
+    """The tiles of one step, but for those that lie wholly past the end."""
+    division = step.division
+    origins = (step.origin + i * step.size for i in range(1, division.factors.unroll))
+    later = [origin for origin in origins if origin.low < division.extent]
+    return [step, *(replace(step, origin=origin, within=step) for origin in later)]
