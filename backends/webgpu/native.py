@@ -22,15 +22,6 @@ def handle(wgpu_object: Any) -> Any:
     return wgpu_object._internal
 
 
-def subgroup_min_size(adapter: Any) -> int:
-    """The driver's own figure, for which `adapter.info` has the lowest that WebGPU allows."""
-    info = ffi.new("WGPUAdapterInfo *")
-    lib.wgpuAdapterGetInfo(handle(adapter), info)
-    size: int = info.subgroupMinSize
-    lib.wgpuAdapterInfoFreeMembers(info[0])
-    return max(size, 1)
-
-
 def tick_seconds(queue: Any) -> float:
     """The unit of timestamps."""
     nanoseconds: float = lib.wgpuQueueGetTimestampPeriod(handle(queue))

@@ -30,6 +30,9 @@ from stepwell.backends.webgpu.printer import Shader, print_kernel
 STAGING_BYTES = 16 << 20
 """Larger transfers go in pieces, so that they need little memory beside their own."""
 
+# wgpu does not pass on the driver's figure. By PCI vendor: NVIDIA, AMD, Intel; WebGPU promises 4.
+_SMALLEST_SUBGROUP = {0x10DE: 32, 0x1002: 32, 0x8086: 8}
+
 _Usage = wgpu.BufferUsage
 
 
@@ -66,7 +69,8 @@ class WebGpuDevice(GpuDevice[Shader]):
         self._staging: dict[int, Any] = {}
         self._pipelines: dict[str, Pipeline] = {}
         subgroups = ["subgroups"] if "subgroup" in features else []
-        super().__init__(for_adapter(self.gpu.limits, subgroups, native.subgroup_min_size(adapter)))
+        smallest = _SMALLEST_SUBGROUP.get(adapter.info["vendor_id"], 4)
+        super().__init__(for_adapter(self.gpu.limits, subgroups, smallest))
 
     def synchronize(self) -> None:
         self.queue.submit([])  # Uploads wait in the queue for a submission.

@@ -38,7 +38,8 @@ try {
   const adapter = await navigator.gpu.requestAdapter();
   const device = await adapter.requestDevice({ requiredFeatures: ["subgroups"] });
   for (const { source, shuffles } of SHADERS) {
-    const module = device.createShaderModule({ code: (shuffles ? "enable subgroups;" : "") + source });
+    const code = (shuffles ? "enable subgroups;" : "") + source;
+    const module = device.createShaderModule({ code });
     for (const { type, message, lineNum } of (await module.getCompilationInfo()).messages)
       if (type === "error") complaints.push(`${message}: ${source.split("\\n")[lineNum - 1]}`);
   }
