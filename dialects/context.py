@@ -16,9 +16,11 @@ from xdsl.dialects.builtin import Builtin, FileLineColLoc, IntAttr, ModuleOp, St
 from xdsl.dialects.func import Func
 from xdsl.dialects.scf import Scf
 from xdsl.ir import Attribute, Dialect, Operation
-from xdsl.parser import Parser
+from xdsl.parser import Parser, ParserState
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Input, Token
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
 from stepwell.dialects import alu
 
@@ -63,11 +65,21 @@ def context() -> Context:
     return loaded
 
 
+class _Lexer(MLIRLexer):
+    # Possessive, because xDSL's own pattern takes exponential time on a string that is left open.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"')
+
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        # A file name beyond ASCII is printed with escapes, which xDSL would take for raw bytes.
+        return Token(MLIRTokenKind.STRING_LIT, super()._lex_string_literal(start_pos).span)
+
+
 class _Parser(Parser):
     """Locates each op in the text, unless it names a location of its own."""
 
     def __init__(self, text: str, name: str) -> None:
-        super().__init__(context(), text, name)
+        super().__init__(context(), "")
+        self._parser_state = ParserState(_Lexer(Input(text, name)))
         self.file = StringAttr(name)
         self.line_starts = [0, *(newline.end() for newline in re.finditer("\n", text))]
         self.nesting = 0

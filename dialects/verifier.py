@@ -9,6 +9,7 @@ from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
 from stepwell.dialects.kernel import CallOp, KernelOp, LaunchOp
 from stepwell.dialects.op import require
+from stepwell.dialects.params import Name
 from stepwell.dialects.types import type_of
 
 
@@ -30,8 +31,8 @@ class OpError(DiagnosticException):
 
 def verify(module: ModuleOp) -> None:
     """Raises `OpError` for the first op that is not valid."""
-    ops = module.walk()
-    _verify(module, set(), {op.symbol.data: op for op in ops if isinstance(op, KernelOp)})
+    named = [(op.properties.get("symbol"), op) for op in module.ops if isinstance(op, KernelOp)]
+    _verify(module, set(), {name.data: op for name, op in named if isinstance(name, Name)})
 
 
 def _verify(op: Operation, visible: set[SSAValue], kernels: dict[str, KernelOp]) -> None:
@@ -40,12 +41,23 @@ def _verify(op: Operation, visible: set[SSAValue], kernels: dict[str, KernelOp])
         for position, operand in enumerate(op.operands):
             require(operand in visible, "operand {} is not defined at this point", position)
         _verify_regions(op, set() if op.has_trait(IsolatedFromAbove) else visible, kernels)
-        op.verify(verify_nested_ops=False)
+        _verify_alone(op)
         if isinstance(op, CallOp | LaunchOp):
             _verify_callee(op, kernels)
+        elif isinstance(op, KernelOp):
+            unique = kernels.get(op.symbol.data) is op
+            require(unique, "@{} must be defined once, in the outermost module", op.symbol.data)
     except VerifyException as error:
         raise OpError(op, str(error)) from None
     visible.update(op.results)
+
+
+def _verify_alone(op: Operation) -> None:
+    try:
+        op.verify(verify_nested_ops=False)
+    except (AssertionError, LookupError, OverflowError) as error:
+        # xDSL's verifiers take the op around theirs for granted, and a size may fit no C integer.
+        raise VerifyException(f"is misplaced or malformed ({error!r})") from error
 
 
 def _verify_regions(op: Operation, visible: set[SSAValue], kernels: dict[str, KernelOp]) -> None:

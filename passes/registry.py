@@ -4,4 +4,38 @@ from __future__ import annotations
 
 from xdsl.passes import ModulePass
 
-PASSES: list[type[ModulePass]] = []
+from stepwell.passes.autodiff import Grad, Jvp
+from stepwell.passes.batching import Vmap
+from stepwell.passes.bufferise import Bufferise
+from stepwell.passes.decompose import Decompose
+from stepwell.passes.distribution import Distribute
+from stepwell.passes.expand import ExpandMaths, ExpandTypes
+from stepwell.passes.fusion import Fuse
+from stepwell.passes.inline import Inline
+from stepwell.passes.legalise import LegaliseTypes
+from stepwell.passes.memory import PlanMemory
+from stepwell.passes.schedule import ChooseSchedules
+from stepwell.passes.simplify import Cse, Dce, Simplify
+from stepwell.passes.split_reductions import SplitReductions
+from stepwell.passes.tiling import Tile
+
+PASSES: list[type[ModulePass]] = [
+    Bufferise,
+    ChooseSchedules,
+    Cse,
+    Dce,
+    Decompose,
+    Distribute,
+    ExpandMaths,
+    ExpandTypes,
+    Fuse,
+    Grad,
+    Inline,
+    Jvp,
+    LegaliseTypes,
+    PlanMemory,
+    Simplify,
+    SplitReductions,
+    Tile,
+    Vmap,
+]

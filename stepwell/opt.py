@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
+from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, TensorType
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
@@ -126,7 +126,8 @@ def _source(module: ModuleOp, language: str) -> str:
         raise DiagnosticException(f"this IR is lowered for {lowered_for}, not {target.name}")
     for op in module.walk():
         unfinished = isinstance(op, kernel.KernelOp) and op.form.data != "thread"
-        if unfinished or isinstance(op, kernel.CallOp) or op.dialect_name() == "tensor":
+        values = [*op.operands, *op.results]
+        if unfinished or any(isinstance(value.type, TensorType) for value in values):
             raise verifier.OpError(op, f"must be lowered first; add `-p {target.pipeline}`")
     return target.print(module)
 

@@ -194,7 +194,7 @@ class _AccessOp(Op):
         with parser.in_square_brackets():
             operands.append(parse_operand(parser))
             if parser.parse_optional_punctuation("+"):
-                properties["offset"] = Int(parser.parse_integer(False, allow_negative=False))
+                properties["offset"] = Int(parser.parse_integer(allow_boolean=False))
         for _ in range(cls.FIXED_OPERANDS - 2):
             parser.parse_punctuation(",")
             operands.append(parse_operand(parser))

@@ -97,3 +97,13 @@ func.func @f(%a: tensor<4xf32>) {
   kernel.callback %a callee=f
   func.return
 }
+
+// -----
+
+// expected-error @+1 {{@k must be defined once}}
+kernel.func @k form=thread {
+  kernel.end
+}
+kernel.func @k form=thread {
+  kernel.end
+}
