@@ -85,8 +85,9 @@ def broadcast(*xs: Array, name: str = "broadcast_arrays") -> list[Array]:
 
 def elementwise(row: alu.Row, *xs: Array, name: str | None = None) -> Array:
     """Applies an `alu` row to arrays of one element type, broadcasting them."""
-    require_category(name or row.name, xs[-1], row.accepts)
-    return bind(row, *broadcast(*xs, name=name or row.name))
+    operands = broadcast(*xs, name=name or row.name)
+    require_category(name or row.name, operands[-1], row.accepts)
+    return bind(row, *operands)
 
 
 def as_axis(axis: int, rank: int) -> int:

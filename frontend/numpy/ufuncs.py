@@ -264,7 +264,7 @@ def fmod(x1: Array, x2: Array, /) -> Array:
 
 
 def _overshoots(rest: Array, divisor: Array) -> Array:
-    """Whether a truncated quotient, which left `rest`, is above the floored one."""
+    """Whether the truncated quotient that left `rest` is above the floored one."""
     return (rest != 0) & ((rest < 0) != (divisor < 0))
 
 
@@ -284,10 +284,13 @@ def floor_divide(x1: Array, x2: Array, /) -> Array:
     """The floor of the exact quotient, which `floor(x1 / x2)` can miss by one."""
     x1, x2 = promote_numeric(x1, x2)
     rest = elementwise(alu.rem, x1, x2, name="floor_divide")
-    quotient = round((x1 - rest) / x2) if is_inexact(x1.dtype) else elementwise(alu.div, x1, x2)
+    if is_inexact(x1.dtype):
+        quotient = round((x1 - rest) / x2)
+        return where(x2 == 0, x1 / x2, where(_overshoots(rest, x2), quotient - 1, quotient))
+    quotient = elementwise(alu.div, x1, x2)
     if category(x1.dtype) == "u":
         return quotient
-    return where(_overshoots(rest, x2), quotient - 1, quotient)
+    return where((rest != 0) & (sign(x1) != sign(x2)), quotient - 1, quotient)
 
 
 @operation

@@ -48,7 +48,7 @@ def out_of_bounds(m, x, i):
     return (
         row[i],
         x[:, i, 1:3],
-        row[i.astype("uint32")],
+        row[i.astype("uint16")],
         row[i.astype("int8")],
         row.at[i].get(mode="fill"),
         row.astype(int).at[i].get(mode="fill"),
@@ -79,6 +79,7 @@ def test_a_wide_index_does_not_wrap_into_bounds(reference):
     with sw.enable_x64():
         x = jnp.zeros(4).at[jnp.array([2**32 + 1, -(2**32)])].set(1)
     assert x.tolist() == [0, 0, 0, 0]
+    assert jnp.arange(4)[jnp.uint32(2**32 - 1)] == 3
 
 
 @pytest.mark.parametrize(
