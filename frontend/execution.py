@@ -159,6 +159,8 @@ _op_programs: Cache[Program] = Cache(4096)
 def run_op(op: Operation, operands: Sequence[Any]) -> list[Array]:
     """Runs one op on its own. A constant's number is an operand, so that any number will do."""
     specs, device = [spec_of(x) for x in operands], current_device()
+    if isinstance(op, tensor.DenseOp):
+        return [DeviceArray(device.upload(op.array), spec(type_of(op.result), False, device))]
     if isinstance(op, alu.ConstantOp):
         type = type_of(op.result)
         scalar = type.with_shape(())
