@@ -48,4 +48,6 @@ class Rewriter:
             self.depth -= 1
 
     def again(self, x: Value) -> Value:
-        return (x.op and self.apply(x.op, x.operands)) or x
+        if x.op is None or not x.type.size:
+            return x
+        return self.apply(x.op, x.operands) or x
