@@ -69,7 +69,7 @@ class _Block:
         self.target, self.aliasing, self.region = target, aliasing, region
         self.owned = set(owned)
         self.last_use = _last_uses(region)
-        self.results = set(map(storage, yielded(region)))
+        self.results = {x for result in yielded(region) for x in _versions(result)}
         self.destinations: dict[SSAValue, Value] = {}
         """Where the region's results should end up."""
         self.spare: list[Value] = []
@@ -139,7 +139,8 @@ class _Block:
 
     def run_into(self, targets: Sequence[Value]) -> Sequence[Value]:
         self.owned.update(targets)
-        self.destinations = dict(zip(map(storage, yielded(self.region)), targets, strict=True))
+        for result, target in zip(yielded(self.region), targets, strict=True):
+            self.destinations.update(dict.fromkeys(_versions(result), target))
         moves = [(s, t) for s, t in zip(self.run(), targets, strict=True) if s and s is not t]
         overwritten = {target for _, target in moves}
         saved = {
@@ -235,21 +236,22 @@ class _Block:
                 self.bind(result, twin)
 
     def blocked_carries(self, op: tensor.ForOp) -> set[int]:
-        """The carries whose old value is still needed when a kernel writes the new one."""
+        """The carries whose old value is still needed when a kernel starts on the new one."""
         last_use, times = _last_uses(op.body), {x: t for t, x in enumerate(op.body.block.ops)}
         carried, blocked = op.body.block.args[1 + op.consts.data :], set()
-        for i, (old, new) in enumerate(zip(carried, map(storage, yielded(op.body)), strict=True)):
-            call = new.owner
-            if not isinstance(call, kernel.CallOp):
+        for i, (old, new) in enumerate(zip(carried, yielded(op.body), strict=True)):
+            first = _versions(new)[-1]
+            call = first.owner
+            if not isinstance(call, kernel.CallOp) or last_use.get(old, -1) < times[call]:
                 continue
             fresh = [x for x, tie in zip(call.results, call.ties.data, strict=True) if tie < 0]
-            if new in fresh and last_use.get(old, -1) >= times[call]:
-                safe = self.aliasing.overwritable(
-                    call.symbol.data, len(call.operands) + fresh.index(new)
-                )
-                reads = {p for p, x in enumerate(call.operands) if storage(x) is old}
-                if last_use[old] > times[call] or not reads <= safe:
-                    blocked.add(i)
+            safe = frozenset[int]()
+            if first in fresh:
+                output = len(call.operands) + fresh.index(first)
+                safe = self.aliasing.overwritable(call.symbol.data, output)
+            reads = {p for p, x in enumerate(call.operands) if storage(x) is old}
+            if last_use[old] > times[call] or not reads <= safe:
+                blocked.add(i)
         return blocked
 
     def open_loop(self, op: tensor.WhileOp) -> None:
@@ -266,7 +268,7 @@ class _Block:
         index, *inputs = map(self.read, op.operands)
         outputs: list[Value] = []
         for i, result in enumerate(op.results):
-            origins = [_origin(yielded(region)[i]) for region in op.regions]
+            origins = [_versions(yielded(region)[i])[-1] for region in op.regions]
             kept = [inputs[x.index] for x in origins if isinstance(x, BlockArgument)]
             kept = [x for x in kept if self.is_dying(x) and x not in (*outputs, index)]
             outputs.append(self.bind(result, kept[0]) if kept else self.place(result))
@@ -285,11 +287,12 @@ def _last_uses(region: Region) -> dict[SSAValue, int]:
     return {storage(x): time for time, op in enumerate(region.block.ops) for x in op.operands}
 
 
-def _origin(value: SSAValue) -> SSAValue:
-    """The tensor of which a value is an updated copy."""
-    while isinstance(call := storage(value).owner, kernel.CallOp):
-        tie = call.ties.data[call.results.index(storage(value))]
-        if tie < 0:
+def _versions(value: SSAValue) -> list[SSAValue]:
+    """A tensor, the one of which it is an updated copy, and so on, as long as they have contents."""
+    versions = [storage(value)]
+    while isinstance(call := versions[-1].owner, kernel.CallOp):
+        tie = call.ties.data[call.results.index(versions[-1])]
+        if tie < 0 or isinstance(storage(call.operands[tie]).owner, tensor.EmptyOp):
             break
-        value = call.operands[tie]
-    return storage(value)
+        versions.append(storage(call.operands[tie]))
+    return versions

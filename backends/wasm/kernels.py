@@ -1,7 +1,7 @@
 """Printing a `thread`-form kernel as a WebAssembly function.
 
 The function takes the block's number, the address of the thread's scratch memory, and then the
-kernel's arguments, a buffer as its address. A value that is used once is printed where it is used.
+addresses of the kernel's buffers and its scalars. A value used once is printed where it is used.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ class KernelPrinter:
 
     def print(self, name: str) -> str:
         parameters = ["(param $block i32)", "(param $scratch i32)"]
-        for argument in self.op.body.block.args:
+        for argument in sorted(self.op.body.block.args, key=lambda x: type_of(x).rank == 0):
             self.texts[argument] = f"(local.get $a{argument.index})"
             parameters.append(f"(param $a{argument.index} i32)")
         self.block(self.op.body.block)
@@ -259,13 +259,14 @@ def _can_wait(op: Operation) -> bool:
     """Whether a value can be computed where it is used."""
     use = op.results[0].get_unique_use()
     if isinstance(op, kernel.ExtractOp):
-        return True
+        users = (use.operation for use in op.result.uses)
+        if all(isinstance(user, kernel.BroadcastOp | kernel.PackOp) for user in users):
+            return True
     if use is None or use.operation.parent is not op.parent:
         return False
     if not isinstance(op, kernel.LoadOp):
         return True
-    # Only a buffer that never changes can be read later, and only a vector's lane gains by it.
+    # Only a buffer that the block leaves alone can be read later, and only a vector's lane gains by it.
     is_lane = isinstance(use.operation, kernel.BroadcastOp | kernel.PackOp)
-    is_argument = not isinstance(op.buffer.owner, kernel.SharedOp)
-    is_written = any(isinstance(x.operation, kernel.StoreOp) for x in op.buffer.uses)
-    return is_lane and (op.next_op is use.operation or (is_argument and not is_written))
+    stores = (x.operation for x in op.buffer.uses if isinstance(x.operation, kernel.StoreOp))
+    return is_lane and op.parent is not None and not any(map(op.parent.is_ancestor, stores))

@@ -69,6 +69,7 @@ class KernelWriter:
         self.formulas: dict[Value, Expr] = {}
         """The integer tiles that are index expressions."""
         self.arguments: dict[SSAValue, Value] = {}
+        self.loads: dict[tuple[Value, Value, Value], Value] = {}
 
     def _bundle_axes(self) -> list[list[Var]]:
         """The group's axes that make up each axis of the kernel: one for each role in a product."""
@@ -141,8 +142,10 @@ class KernelWriter:
 
     def _load(self, use: Use) -> Value:
         index = kernel.index_value(self._expr(use.position))
-        loaded = kernel.load(self.arguments[use.value], index, self._test(use.guards))
-        return _recode(loaded, type_of(use.value).dtype)
+        operands = self.arguments[use.value], index, self._test(use.guards)
+        if operands not in self.loads:
+            self.loads[operands] = _recode(kernel.load(*operands), type_of(use.value).dtype)
+        return self.loads[operands]
 
     def _store(
         self, target: Value, at: Expr, x: Value, use: Use, *guards: Expr, combine: str = "set"
