@@ -66,8 +66,8 @@ class KernelPrinter(ABC):
         return {
             alu.AluOp: self.row,
             alu.ConstantOp: self.constant,
-            kernel.BroadcastOp: lambda op: self.gather(op.result, [self[op.x]] * _size(op.result)),
-            kernel.PackOp: lambda op: self.gather(op.result, [self[x] for x in op.lanes]),
+            kernel.BroadcastOp: self.broadcast,
+            kernel.PackOp: self.pack,
             kernel.ExtractOp: lambda op: self.alias(op.result, self.lanes(op.x)[op.lane.data]),
             scf.ForOp: self.loop,
             scf.IfOp: self.branch,
@@ -148,12 +148,6 @@ class KernelPrinter(ABC):
         groups = (parts[start : start + count] for start in range(0, len(parts), count))
         return [f"{self.type_name(piece)}({', '.join(group)})" for group in groups]
 
-    def gather(self, value: SSAValue, lanes: Sequence[str]) -> None:
-        if self.LANES == 1:
-            self.alias(value, *lanes)
-        else:
-            self.define(value, self.join(type_of(value), lanes))
-
     def splat(self, type: Type, element: str) -> list[str]:
         piece = self.piece_type(type)
         text = element if piece.size == 1 else f"{self.type_name(piece)}({element})"
@@ -170,6 +164,19 @@ class KernelPrinter(ABC):
     def constant(self, op: alu.ConstantOp) -> None:
         type = type_of(op.result)
         self.alias(op.result, *self.splat(type, self.literal(op.number, type.dtype)))
+
+    def broadcast(self, op: kernel.BroadcastOp) -> None:
+        self.regroup(op.result, self.splat(type_of(op.result), self[op.x]))
+
+    def pack(self, op: kernel.PackOp) -> None:
+        self.regroup(op.result, self.join(type_of(op.result), [self[x] for x in op.lanes]))
+
+    def regroup(self, value: SSAValue, pieces: Sequence[str]) -> None:
+        """Gives a value pieces that are made of other values' lanes. Scalars need no new names."""
+        if self.LANES == 1:
+            self.alias(value, *pieces)
+        else:
+            self.define(value, pieces)
 
     def row(self, op: alu.AluOp) -> None:
         operands = zip(*[self.pieces[x] for x in op.operands], strict=True)
@@ -217,7 +224,3 @@ class KernelPrinter(ABC):
                 with self.braces(head):
                     self.region(region)
                     self.assign(op.results, yielded(region))
-
-
-def _size(value: SSAValue) -> int:
-    return type_of(value).size

@@ -42,7 +42,7 @@ class WebGpuDevice(GpuDevice[Shader]):
     platform = "webgpu"
 
     def __init__(self, limits: dict[str, int] | None = None) -> None:
-        """Without `limits`, the device gets all that the adapter has, subgroups included."""
+        """With `limits`, it runs what a browser would. Without, all that the adapter can."""
         choice = os.environ.get("STEPWELL_WEBGPU_LIMITS") or "adapter"
         if choice not in ("adapter", "web"):
             raise ValueError(f"STEPWELL_WEBGPU_LIMITS must be adapter or web, got {choice!r}")
@@ -64,7 +64,7 @@ class WebGpuDevice(GpuDevice[Shader]):
         self.device_kind = adapter.info["device"]
         self.is_emulated = adapter.info["adapter_type"] == "CPU"
         self.memories: dict[int, list[Any]] = {}
-        self._is_vulkan = adapter.info["backend_type"] == "Vulkan"
+        self._lane_stores = not limits and adapter.info["backend_type"] == "Vulkan"
         self._handles = itertools.count()
         self._staging: dict[int, Any] = {}
         self._pipelines: dict[str, Pipeline] = {}
@@ -134,7 +134,9 @@ class WebGpuDevice(GpuDevice[Shader]):
 
     def build_kernels(self, module: ModuleOp) -> list[Shader]:
         page = self.capabilities.max_binding_bytes
-        return [print_kernel(op, page, lane_stores=self._is_vulkan) for op in plan.kernels(module)]
+        return [
+            print_kernel(op, page, lane_stores=self._lane_stores) for op in plan.kernels(module)
+        ]
 
     def load_kernels(self, kernels: list[Shader]) -> Callable[[list[Command]], Action]:
         new = [shader for shader in kernels if shader["source"] not in self._pipelines]
