@@ -27,8 +27,8 @@ ArrayLike: TypeAlias = "Array | NDArray[Any] | np.generic | bool | int | float |
 @cache
 def library(name: str) -> Callable[..., Any]:
     """A function of `frontend.numpy`, which is built on this module and so is found late."""
-    function: Callable[..., Any]
-    function = operator.attrgetter(name)(importlib.import_module("stepwell.frontend.numpy"))
+    module = importlib.import_module("stepwell.frontend.numpy")
+    function: Callable[..., Any] = operator.attrgetter(name)(module)
     return function
 
 
@@ -287,11 +287,8 @@ class DeviceArray(Array):
         return str(np.asarray(self))
 
     def __format__(self, format_spec: str) -> str:
-        return (
-            format(self.item(), format_spec)
-            if format_spec and not self.shape
-            else (format(np.asarray(self)[()], format_spec))
-        )
+        is_number = format_spec and not self.shape
+        return format(self.item() if is_number else np.asarray(self)[()], format_spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (np.asarray(self), self.weak_type)
@@ -310,7 +307,7 @@ class _DeletedArray(DeviceArray):
     __slots__ = ()
 
     @property
-    def buffer(self) -> NoReturn:  # type: ignore[override]
+    def buffer(self) -> NoReturn:
         raise RuntimeError(
             f"the array {self.spec} has been deleted, or donated to a jitted function\n"
             "  hint: go on with that function's result, or donate a `.copy()`"

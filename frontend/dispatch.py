@@ -19,8 +19,8 @@ Write array code, as a user would, and decorate it with `operation`:
   values, and becomes one fused executable. It returns an array or a pytree of arrays.
 - The body cannot look at its operands' elements. A function that must (`nonzero` without a size),
   or that treats a Python number specially (`power`), is a plain function that calls operations.
-- `frontend.promotion` has the helpers for types, shapes and axes. Raise `TypeError`, `ValueError` or
-  `IndexError`, as JAX does, with the actual shapes.
+- `frontend.promotion` has the helpers for types, shapes and axes. Raise `TypeError`, `ValueError`
+  or `IndexError`, as JAX does, with the actual shapes.
 - `bind` is the way down to the builder: `bind(tensor.reverse, x, axes=(0,))`.
 - List the function in its module's `__all__`, and the module in its package's `__init__`.
 """
@@ -68,9 +68,9 @@ class _Role(Enum):
 
 def static_key(x: Any) -> Hashable:
     """A key for a static argument, in which 1, 1.0 and True differ, as do the two zeros."""
-    kind = type(x)
+    kind: Any = type(x)
     if kind is int or kind is str or x is None:
-        return x
+        return kind, x
     if isinstance(x, tuple | list):
         return kind, *map(static_key, x)
     if isinstance(x, float | complex | np.generic):

@@ -89,10 +89,11 @@ class Jitted:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         static: Hashable = None
-        dynamic = (args, kwargs) if kwargs else args
+        dynamic: Any = (args, kwargs) if kwargs else args
         if self._static is not None:
             static, dynamic = self._split(args, kwargs)
-        leaves, structure = tree_flatten(dynamic, namespace=tree.NAMESPACE)  # type: ignore[arg-type]
+        leaves: list[Any]
+        leaves, structure = tree_flatten(dynamic, namespace=tree.NAMESPACE)
         try:
             specs = [x.spec if type(x) is DeviceArray else spec_of(x) for x in leaves]
         except TypeError:
@@ -151,7 +152,7 @@ class Jitted:
             except TypeError:
                 raise ValueError(
                     f"static argument {place!r} of {function_name(self._function)} must be "
-                    f"hashable, got {x!r:.80}\n  hint: pass a tuple or a number, or let it be traced"
+                    f"hashable, got {x!r:.80}\n  hint: pass a tuple or a number, or trace it"
                 ) from None
         key = tuple([(place, static_key(x)) for place, x in static.items()])
         return key, _replaced(args, kwargs, dict.fromkeys(static))

@@ -12,6 +12,7 @@ from stepwell.frontend import dtypes
 from stepwell.frontend.array import Array
 from stepwell.frontend.dispatch import bind
 from stepwell.frontend.specs import as_ints
+from stepwell.frontend.tracing import Tracer
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -28,6 +29,8 @@ def convert(x: Array, dtype: DType, weak: bool = False) -> Array:
     """`x` with exactly this element type, which is not narrowed to 32 bits."""
     if x.dtype == dtype and x.weak_type == weak:
         return x
+    if x.dtype == dtype and isinstance(x, Tracer):
+        return Tracer(x.owner, x.value, weak)
     return bind(alu.convert, x, dtype=dtype, weak=weak)
 
 

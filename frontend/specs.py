@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwell.backends.device import Device
+from stepwell.dialects import alu
 from stepwell.dialects.types import BOOL, DType, Shape, Type, category, tensor
 from stepwell.frontend.dtypes import DTypeLike, canonical
 
@@ -55,7 +56,7 @@ def as_shape(shape: Any) -> Shape:
 
 def as_ints(numbers: Any) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
-    several = isinstance(numbers, Iterable) and getattr(numbers, "ndim", 1)
+    several = isinstance(numbers, Iterable) and getattr(numbers, "ndim", None) != 0
     return tuple(map(operator.index, numbers if several else [numbers]))
 
 
@@ -102,7 +103,7 @@ def host_spec(x: Any) -> Spec:
 
 
 def host_array(x: Any, dtype: DType) -> NDArray[Any]:
-    """Host data in native byte order with the type `dtype`. An integer must fit."""
+    """Host data in native byte order with the type `dtype`. Integers must fit; floats saturate."""
     array = np.asarray(x)
     if array.dtype == dtype:
         return array
@@ -114,5 +115,4 @@ def host_array(x: Any, dtype: DType) -> NDArray[Any]:
                     f"the integer {extreme} does not fit in {dtype}\n"
                     "  hint: give it a type that holds it; 64-bit types need `enable_x64()`"
                 )
-    with np.errstate(over="ignore"):
-        return array.astype(dtype)
+    return np.asarray(alu.convert.evaluate(array, dtype=dtype))

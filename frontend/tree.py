@@ -1,6 +1,6 @@
 """Pytrees: nested containers whose leaves are arrays. optree does the walking.
 
-As in JAX, None is a container with nothing in it, and a dictionary's keys are taken in sorted order.
+As in JAX, None is a container with nothing in it, and a dictionary's keys are sorted.
 """
 
 from __future__ import annotations
@@ -161,7 +161,8 @@ def register_pytree_node(
 ) -> None:
     """Makes a class a container.
 
-    `flatten_func(node)` gives `(children, static)`, and `unflatten_func(static, children)` undoes it.
+    `flatten_func(node)` gives `(children, static)`, which `unflatten_func(static, children)`
+    puts together again.
     """
     optree.register_pytree_node(
         nodetype,
@@ -189,7 +190,7 @@ def register_pytree_with_keys(
 
 
 def register_pytree_node_class(cls: Class) -> Class:
-    """Registers a class that has the method `tree_flatten` and the class method `tree_unflatten`."""
+    """Registers a class by its method `tree_flatten` and its class method `tree_unflatten`."""
     members: Any = cls
     register_pytree_node(cls, members.tree_flatten, members.tree_unflatten)
     return cls

@@ -11,7 +11,6 @@ import numpy as np
 from stepwell.dialects.types import BF16, F16, DType, Shape
 from stepwell.frontend import dtypes
 from stepwell.frontend.array import Array, library, spec_of
-from stepwell.frontend.config import using
 from stepwell.frontend.dtypes import DTypeLike, canonical
 from stepwell.frontend.promotion import Axes, as_axes
 
@@ -73,7 +72,7 @@ def _as_dtype(x: Any) -> DType:
 
 def finfo(dtype: DTypeLike) -> Any:
     """The limits of a floating type, or of an array's."""
-    return ml_dtypes.finfo(_as_dtype(dtype))
+    return ml_dtypes.finfo(_as_dtype(dtype))  # type: ignore[no-untyped-call]
 
 
 def iinfo(dtype: DTypeLike) -> Any:
@@ -118,9 +117,8 @@ def result_type(*args: Any) -> DType:
 
 
 def promote_types(a: DTypeLike, b: DTypeLike) -> DType:
-    """The least type above both in the promotion lattice, whether or not 64-bit types are on."""
-    with using(x64=True):
-        return result_type(a, b)
+    """The least type above both in the promotion lattice."""
+    return result_type(a, b)
 
 
 def shape(a: Any) -> Shape:

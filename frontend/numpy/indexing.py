@@ -7,7 +7,6 @@ Outside a trace, integers and the starts of slices are among those arrays, so th
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -77,7 +76,7 @@ class _Pattern:
         except ShapeError as error:
             raise IndexError(str(error)) from None
         for number in computed:
-            if not self.shape[number] and math.prod(self.result_shape(batch)):
+            if not self.shape[number] and 0 not in self.result_shape(batch):
                 raise IndexError(f"cannot index axis {number} of shape {self.shape}: it is empty")
         pairs = zip(computed, arrays, strict=True)
         return {n: windows.as_start(x, self.shape[n], wrap) for n, x in pairs}, batch
@@ -122,7 +121,7 @@ def _slice_range(item: slice, size: int) -> range:
 
 def _parse(shape: Shape, index: Any, wrap: bool = True) -> tuple[_Pattern, list[Any]]:
     items = [_as_item(item) for item in (index if isinstance(index, tuple) else (index,))]
-    used = sum(x.ndim if _is_mask(x) else x is not None and x is not ... for x in items)
+    used = sum(np.ndim(x) if _is_mask(x) else x is not None and x is not ... for x in items)
     ellipses = sum(item is ... for item in items)
     if used > len(shape) or ellipses > 1:
         problem = "more than one ellipsis" if ellipses > 1 else f"too many indices ({used})"
@@ -241,11 +240,16 @@ def get(
     indices_are_sorted: bool = False,
     unique_indices: bool = False,
 ) -> Array:
-    """`x[index]`. An index that is out of bounds is clamped, or reads `fill_value` in mode "fill"."""
+    """`x[index]`. An index out of bounds is clamped, or reads `fill_value` in mode "fill"."""
     clamp, wrap = windows.clamps(mode), wrap_negative_indices
     pattern, arrays = _parse(x.shape, index, wrap)
     fill = None if fill_value is None else asarray(fill_value, x.dtype)
     return _get(x, fill, *arrays, pattern=pattern, clamp=clamp, wrap=wrap)
+
+
+def _is_wide(number: Any) -> bool:
+    """Whether this is a Python integer beyond i32, which the updated array's type may yet hold."""
+    return type(number) is int and number.bit_length() > 31
 
 
 def _updater(kind: str) -> Callable[..., Array]:
@@ -261,6 +265,7 @@ def _updater(kind: str) -> Callable[..., Array]:
         x, wrap = self.array, wrap_negative_indices
         pattern, arrays = _parse(x.shape, self.index, wrap)
         clamp = windows.clamps(mode, writing=True)
+        values = asarray(values, x.dtype) if _is_wide(values) else values
         options = {"kind": kind, "clamp": clamp, "unique": unique_indices, "wrap": wrap}
         return _update(x, values, *arrays, pattern=pattern, **options)
 
@@ -325,7 +330,7 @@ def take(
     indices_are_sorted: bool = False,
     fill_value: Any = None,
 ) -> Array:
-    """Picks along one axis. Out of bounds, the modes are "fill" (the default), "clip" and "wrap"."""
+    """Picks along one axis. The modes are "fill" (the default), "clip" and "wrap"."""
     refuse_out("take", out)
     x, along = (ravel(a), 0) if axis is None else (a, as_axis(axis, a.ndim))
     require_category("take: the indices", indices, "iu")

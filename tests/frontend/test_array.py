@@ -69,6 +69,12 @@ def test_only_numbers_make_arrays(reference, junk):
         jnp.asarray(junk)
 
 
+def test_host_floats_become_integers_as_they_do_on_a_device(reference):
+    floats = [np.nan, 1e20, -1e20, -2.7]
+    on_host, on_device = jnp.asarray(floats, jnp.int32), jnp.asarray(floats).astype(jnp.int32)
+    assert on_host.tolist() == on_device.tolist() == [0, 2**31 - 1, -(2**31), -2]
+
+
 def test_text(reference):
     x = jnp.arange(4.0).reshape(2, 2)
     assert repr(x) == "Array([[0., 1.],\n       [2., 3.]], dtype=float32)"

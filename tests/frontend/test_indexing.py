@@ -75,6 +75,10 @@ def test_out_of_bounds_modes_follow_jax(device, like_jax):
     like_jax(out_of_bounds, X, np.array([0, -1, 2, 2, 5, -6, 2**31 - 1, -(2**31)], np.int32))
 
 
+def test_an_update_may_be_any_number_that_the_array_holds(reference):
+    assert jnp.zeros(2, jnp.uint32).at[0].set(2**32 - 1).tolist() == [2**32 - 1, 0]
+
+
 def test_a_wide_index_does_not_wrap_into_bounds(reference):
     with sw.enable_x64():
         x = jnp.zeros(4).at[jnp.array([2**32 + 1, -(2**32)])].set(1)
