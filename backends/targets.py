@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import pkgutil
+import importlib
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -26,20 +26,18 @@ class Target:
         return f"lower-to-{self.language}"
 
     def capabilities(self, arch: str | None = None) -> Capabilities:
-        module = f"stepwell.backends.{self.name}.capabilities"
-        record: Capabilities
-        if arch is None:
-            record = pkgutil.resolve_name(f"{module}:{self.record}")
-        elif self.has_architectures:
-            record = pkgutil.resolve_name(f"{module}:for_arch")(arch)
-        else:
+        if arch is not None and not self.has_architectures:
             raise ValueError(f"the target {self.name} has no `arch` option")
+        module = importlib.import_module(f"stepwell.backends.{self.name}.capabilities")
+        record: Capabilities = (
+            getattr(module, self.record) if arch is None else module.for_arch(arch)
+        )
         return record
 
     def print(self, module: ModuleOp) -> str:
         """The source of a module that `pipeline` has lowered."""
-        printer = pkgutil.resolve_name(f"stepwell.backends.{self.name}.printer:print_module")
-        source: str = printer(module)
+        printer = importlib.import_module(f"stepwell.backends.{self.name}.printer")
+        source: str = printer.print_module(module)
         return source
 
 

@@ -47,7 +47,7 @@ def dialects() -> tuple[Dialect, ...]:
     """`tensor`, `alu` and `kernel`. Defining an op or an attribute is enough to register it."""
     ops = [op for op in _definitions(Operation) if op is not alu.AluOp]
     ops += [row.op_type for row in alu.ROWS.values()]
-    attributes = _definitions(Attribute)  # type: ignore[type-abstract]
+    attributes = _definitions(Attribute)
 
     def members(definitions: list[Any], dialect: str) -> list[Any]:
         return [member for member in definitions if member.name.startswith(f"{dialect}.")]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import inspect
-import pkgutil
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -23,6 +22,7 @@ from stepwell.dialects import kernel, verifier
 from stepwell.dialects.context import parse, to_text
 from stepwell.passes import driver
 from stepwell.passes.base import TargetPass
+from stepwell.passes.pipelines import lowering
 from stepwell.passes.registry import PASSES
 
 SEPARATOR = "// -----"
@@ -65,7 +65,7 @@ def _stage(spec: ArgSpec) -> Stage:
         record = _PIPELINES[spec.name].capabilities(take("arch"))
         if options:
             raise ValueError(f"{spec.name} has no option `{next(iter(options))}`")
-        return Stage(pkgutil.resolve_name("stepwell.passes.pipelines:lowering")(record), True)
+        return Stage(lowering(record), True)
     if spec.name not in _PASSES:
         raise ValueError(f"unknown pass `{spec.name}`; `--help` lists the passes")
     if issubclass(_PASSES[spec.name], TargetPass):
@@ -153,7 +153,8 @@ def _process(text: str, name: str, arguments: argparse.Namespace) -> str:
 
 def _diagnostic(error: Exception, name: str) -> Diagnostic:
     if isinstance(error, ParseError):
-        return Diagnostic(*error.span.get_location(), error.msg)
+        start = error.span.get_location()
+        return Diagnostic(start.file, start.line, start.col, error.msg)
     if not isinstance(error, verifier.OpError):
         return Diagnostic(name, None, None, str(error))
     if isinstance(place := error.op.location, FileLineColLoc):

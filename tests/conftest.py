@@ -1,9 +1,17 @@
 """Fixtures for the whole suite. A test that takes `device` runs once on each of `--devices`."""
 
+import os
+
 import numpy as np
 import pytest
 
 import stepwell as sw
+from stepwell.backends.device import DeviceUnavailableError
+from stepwell.backends.devices import get_device
+
+
+def pytest_configure():
+    os.environ.setdefault("STEPWELL_VERIFY", "1")
 
 
 def pytest_addoption(parser):
@@ -24,6 +32,10 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def device(request):
     """Each device in turn, as the default one."""
+    try:
+        get_device(request.param)
+    except DeviceUnavailableError as error:
+        pytest.skip(str(error))
     with sw.default_device(request.param):
         yield sw.devices()[0]
 

@@ -109,13 +109,14 @@ def _windows(x: Array, sizes: Shape, strides: Shape, dilations: Shape) -> Array:
     lists = zip(x.shape, sizes, strides, dilations, strict=True)
     positions = [len(range(0, n - (size - 1) * d, stride)) for n, size, stride, d in lists]
     grid = np.indices((*positions, *sizes), sparse=True)
-    return x[tuple(grid[a] * strides[a] + grid[x.ndim + a] * dilations[a] for a in range(x.ndim))]
+    index = [grid[a] * strides[a] + grid[x.ndim + a] * dilations[a] for a in range(x.ndim)]
+    return np.asarray(x[tuple(index)])
 
 
 def _window_index(starts: Sequence[Array], axes: Shape, sizes: Shape) -> tuple[Array, ...]:
     """For each axis, the coordinate of every element of every window."""
     shape = starts[0].shape + sizes
-    index = list(np.indices(shape, sparse=True)[starts[0].ndim :])
+    index: list[Array] = list(np.indices(shape, sparse=True)[starts[0].ndim :])
     for start, axis in zip(starts, axes, strict=True):
         index[axis] = index[axis] + start.reshape(start.shape + (1,) * len(sizes))
     return tuple(np.broadcast_to(coordinate, shape) for coordinate in index)
@@ -163,7 +164,7 @@ def _dot(lhs: Array, rhs: Array, *, dtype: DType, precision: str, **axes: Shape)
     left = matrices(lhs, axes["lhs_batch"], rows, axes["lhs_contract"])
     right = matrices(rhs, axes["rhs_batch"], axes["rhs_contract"], columns)
     shape = [lhs.shape[axis] for axis in axes["lhs_batch"] + rows] + [rhs.shape[a] for a in columns]
-    return np.matmul(left, right).reshape(shape)
+    return np.reshape(left @ right, shape)
 
 
 def _conv(x: Array, filters: Array, *, dtype: DType, precision: str, **lists: Shape) -> Array:

@@ -140,19 +140,20 @@ eq = Row("eq", ANY, np.equal, (None, None), _boolean)
 ne = Row("ne", ANY, np.not_equal, (None, None), _boolean)
 lt = Row("lt", ORDERED, np.less, (None, None), _boolean)
 le = Row("le", ORDERED, np.less_equal, (None, None), _boolean)
-select = Row("select", ANY, np.where,
-             (None, lambda t, y, c, a, b: select(c, t, 0), lambda t, y, c, a, b: select(c, 0, t)),
-             identities=_chosen, conditions=1)
+select: Row = Row("select", ANY, np.where,
+                  (None, lambda t, y, c, a, b: select(c, t, 0),
+                   lambda t, y, c, a, b: select(c, 0, t)),
+                  identities=_chosen, conditions=1)
 
-complex_ = Row("complex", FLOAT, meanings.make_complex,
-               (lambda t, y, a, b: complex_(t, 0), lambda t, y, a, b: complex_(0, t)),
-               lambda dtype: C64 if dtype == F32 else C128)
-real = Row("real", "c", np.real, (lambda t, y, x: real(t),), real_dtype)
-imag = Row("imag", "c", np.imag, (lambda t, y, x: imag(t),), real_dtype)
-conj = Row("conj", "c", np.conj, (lambda t, y, x: conj(t),))
+complex_: Row = Row("complex", FLOAT, meanings.make_complex,
+                    (lambda t, y, a, b: complex_(t, 0), lambda t, y, a, b: complex_(0, t)),
+                    lambda dtype: C64 if dtype == F32 else C128)
+real: Row = Row("real", "c", np.real, (lambda t, y, x: real(t),), real_dtype)
+imag: Row = Row("imag", "c", np.imag, (lambda t, y, x: imag(t),), real_dtype)
+conj: Row = Row("conj", "c", np.conj, (lambda t, y, x: conj(t),))
 
-convert = Row("convert", ANY, meanings.convert, (lambda t, y, x: convert(t, dtype=y.dtype),),
-              is_cast=True)
+convert: Row = Row("convert", ANY, meanings.convert,
+                   (lambda t, y, x: convert(t, dtype=y.dtype),), is_cast=True)
 bitcast = Row("bitcast", REAL, lambda x, dtype: x.view(dtype), (None,), is_cast=True)
 # fmt: on
 

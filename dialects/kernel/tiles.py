@@ -89,15 +89,14 @@ def _parse_formula(parser: AttrParser, operands: list[SSAValue]) -> Expr:
             return indices.apply(operator, inner, constant)
         return Expr(parser.parse_integer(False, context_msg=" or a value in an index formula"))
 
-    total, sign = Expr(), parser.parse_optional_punctuation("-") or "+"
+    total = Expr()
+    sign: str | None = parser.parse_optional_punctuation("-") or "+"
     while sign:
         term = parse_atom()
         if parser.parse_optional_punctuation("*"):
             term *= parser.parse_integer(False)
         total += term if sign == "+" else -term
-        sign = (
-            parser.parse_optional_punctuation("+") or parser.parse_optional_punctuation("-") or ""
-        )
+        sign = parser.parse_optional_punctuation("+") or parser.parse_optional_punctuation("-")
     return total
 
 
