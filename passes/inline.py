@@ -18,6 +18,7 @@ from stepwell.dialects.builder import Value, build
 from stepwell.dialects.op import Signature
 from stepwell.dialects.replay import entry, functions, rebuild, replace_body, replay
 from stepwell.dialects.types import Type
+from stepwell.dialects.verifier import OpError
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def unwrap(op: Operation, operands: list[Value]) -> Sequence[Value] | None:
     if isinstance(op, tensor.WrapperOp):
         return replay(op.regions[0], operands, unwrap)
     if isinstance(op, tensor.CustomLinearOp):
-        raise DiagnosticException("a custom_vjp function has no forward-mode derivative")
+        raise OpError(op, "a custom_vjp function has no forward-mode derivative")
     return operands if isinstance(op, tensor.StopGradientOp) else None
 
 
@@ -87,7 +88,7 @@ def inline_calls(module: ModuleOp, function: FuncOp) -> None:
             return None
         callee = entry(module, op.callee.string_value())
         if callee in active or callee.is_declaration:
-            raise DiagnosticException(f"cannot inline {op.callee}: it is recursive or has no body")
+            raise OpError(op, f"cannot inline {op.callee}: it is recursive or has no body")
         active.append(callee)
         results = replay(callee.body, operands, rule)
         active.pop()

@@ -106,8 +106,8 @@ def cond(index: Value, operands: Sparse, branches: Sequence[Body]) -> Sparse:
     return _emit(tensor.CondOp, [index, *operands], types_of(operands), branches)
 
 
-def checkpoint(operands: Sparse, body: Body) -> Sparse:
-    return _emit(tensor.CheckpointOp, operands, types_of(operands), [body])
+def checkpoint(operands: Sparse, body: Body, saves: str) -> Sparse:
+    return _emit(tensor.CheckpointOp, operands, types_of(operands), [body], saves=saves)
 
 
 def scan_parts(op: tensor.ScanOp, items: Iterable[T]) -> tuple[list[T], list[T], list[T]]:

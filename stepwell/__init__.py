@@ -24,10 +24,11 @@ from stepwell.frontend.placement import devices as devices
 from stepwell.frontend.placement import ensure_compile_time_eval as ensure_compile_time_eval
 from stepwell.frontend.specs import ShapeDtypeStruct as ShapeDtypeStruct
 from stepwell.frontend.transforms.callbacks import pure_callback as pure_callback
-from stepwell.frontend.transforms.custom import checkpoint as checkpoint
+from stepwell.frontend.transforms.checkpoint import checkpoint as checkpoint
+from stepwell.frontend.transforms.checkpoint import checkpoint_policies as checkpoint_policies
+from stepwell.frontend.transforms.checkpoint import remat as remat
 from stepwell.frontend.transforms.custom import custom_jvp as custom_jvp
 from stepwell.frontend.transforms.custom import custom_vjp as custom_vjp
-from stepwell.frontend.transforms.custom import remat as remat
 from stepwell.frontend.transforms.derivatives import grad as grad
 from stepwell.frontend.transforms.derivatives import jvp as jvp
 from stepwell.frontend.transforms.derivatives import linear_transpose as linear_transpose

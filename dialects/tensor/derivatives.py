@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from xdsl.ir import Operation
 from xdsl.irdl import irdl_op_definition, prop_def, region_def
 
 from stepwell.dialects import alu
 from stepwell.dialects.builder import Value, emit
 from stepwell.dialects.op import Signature, require
-from stepwell.dialects.params import Int
+from stepwell.dialects.params import Int, Name
 from stepwell.dialects.tensor import checks
+from stepwell.dialects.tensor.compute import ConvOp, DotOp
 from stepwell.dialects.tensor.control import RegionOp
 from stepwell.dialects.tensor.movement import ViewOp
 from stepwell.dialects.types import Type, category
@@ -88,17 +90,26 @@ def _wrapped(inputs: tuple[Type, ...], body: Signature, consts: int = 0) -> tupl
 
 @irdl_op_definition
 class CheckpointOp(WrapperOp):
-    """Runs `body`. Reverse mode keeps only the operands, and runs it again for the rest.
+    """Runs `body`. Reverse mode keeps the operands and what `saves` names, and redoes the rest.
 
     (C1) The body takes the operands.
+    (C2) `saves` is `nothing`, `dots` (contractions) or `unbatched_dots` (those without batch axes).
     """
 
     name = "tensor.checkpoint"
+    saves = prop_def(Name, default_value=Name("nothing"))
     body = region_def("single_block")
 
     @staticmethod
-    def infer(*inputs: Type, bodies: Sequence[Signature]) -> Sequence[Type]:
+    def infer(*inputs: Type, bodies: Sequence[Signature], saves: str = "nothing") -> Sequence[Type]:
+        require(saves in ("nothing", "dots", "unbatched_dots"), "(C2) cannot save `{}`", saves)
         return _wrapped(inputs, bodies[0])
+
+    def is_saved(self, inner: Operation) -> bool:
+        """Whether reverse mode keeps the result of an op of the body."""
+        if self.saves.data == "unbatched_dots":
+            return isinstance(inner, DotOp) and not inner.lhs_batch.data
+        return self.saves.data == "dots" and isinstance(inner, DotOp | ConvOp)
 
 
 @irdl_op_definition

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from types import MethodType
 from typing import Any
@@ -17,7 +17,6 @@ from typing import Any
 from stepwell.dialects import tensor
 from stepwell.dialects.builder import Value, build, emit_all
 from stepwell.dialects.op import Signature
-from stepwell.dialects.replay import replay
 from stepwell.frontend import tree
 from stepwell.frontend.array import Array
 from stepwell.frontend.config import state, using
@@ -27,11 +26,6 @@ from stepwell.frontend.tracing import Traced, Tracer, function_name, trace
 from stepwell.frontend.transforms import staging
 from stepwell.frontend.transforms.derivatives import Function, focus, stop_gradient
 from stepwell.frontend.transforms.staging import all_tangents, require_pair, tangent_leaves
-from stepwell.passes import sparse
-
-
-def _is_differentiating() -> bool:
-    return state.trace is not None and state.settings.differentiation_depth > 0
 
 
 def _one_derivative_fewer() -> AbstractContextManager[None]:
@@ -115,7 +109,7 @@ class _Custom:
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not _is_differentiating():
+        if not staging.is_differentiating():
             return self.fun(*args, **kwargs)
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
@@ -213,35 +207,3 @@ def _cotangent_leaves(given: Any, call: _Call) -> list[Any]:
         leaves = [tree.map(_zeros, below) if x is None else x for x, below in pairs]
     filled = outline.unflatten(leaves)
     return tangent_leaves(filled, call.tree, call.specs, f"the cotangents from {role}")
-
-
-def checkpoint(
-    fun: Function | None = None,
-    *,
-    prevent_cse: bool = True,
-    static_argnums: int | Sequence[int] = (),
-) -> Function:
-    """Makes reverse mode run `fun` again instead of keeping its intermediate values.
-
-    Keeping the two runs apart costs nothing, so they are kept apart whatever `prevent_cse` says.
-    """
-    if fun is None:
-        return functools.partial(checkpoint, static_argnums=static_argnums)
-    function: Callable[..., Any] = fun
-
-    @functools.wraps(fun, updated=())
-    def recomputed(*args: Any, **kwargs: Any) -> Any:
-        if not _is_differentiating():
-            return function(*args, **kwargs)
-        # The arguments are captured, so any of them may be static.
-        traced = trace(lambda: function(*args, **kwargs), [], name=function_name(function))
-
-        def code(*values: Value) -> list[Value]:
-            return sparse.present(sparse.checkpoint(values, lambda *xs: replay(traced.region, xs)))
-
-        return traced.result_tree.unflatten(bind_all(code, traced.captures, traced.weak))
-
-    return recomputed
-
-
-remat = checkpoint

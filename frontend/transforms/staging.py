@@ -36,6 +36,11 @@ def apply(code: Callable[..., Sequence[Value]], operands: Sequence[Any]) -> list
     return run_stepwise(build([x.type for x in arrays], code), arrays)
 
 
+def is_differentiating() -> bool:
+    """Whether what is being traced may come to be differentiated."""
+    return state.trace is not None and state.settings.differentiation_depth > 0
+
+
 def like(arrays: Iterable[Array], specs: Iterable[Spec]) -> list[Array]:
     """The arrays, each as weak as its spec."""
     return [convert(x, x.dtype, s.weak) for x, s in zip(arrays, specs, strict=True)]

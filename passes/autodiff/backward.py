@@ -54,7 +54,7 @@ def transpose(region: Region, arguments: Sparse, cotangents: Sparse) -> Sparse:
 
 def split_and_transpose(region: Region, arguments: Sparse, cotangents: Sparse) -> Sparse:
     """`transpose`, for any region that is linear in the missing arguments."""
-    _, residuals, rest = split(region, arguments, [True] * len(cotangents))
+    _, residuals, rest, _ = split(region, arguments, [True] * len(cotangents))
     missing = [x is None for x in arguments]
     results = transpose(rest, [*residuals, *[None] * sum(missing)], cotangents)
     return spread(results[len(residuals) :], missing)
@@ -102,7 +102,7 @@ def _single(op: Any, xs: Sparse, cts: Sparse) -> Sparse:
     if results is None:
         raise DerivativeError(
             op,
-            f"cannot transpose {op.name}, which is not linear in its operands here\n"
+            "cannot transpose an op that is not linear in its operands\n"
             "  hint: a custom_jvp rule must be linear in the tangents, and a function given to "
             "linear_transpose in its arguments",
         )

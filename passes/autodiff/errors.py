@@ -2,15 +2,8 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import FileLineColLoc
-from xdsl.ir import Operation
-from xdsl.utils.exceptions import DiagnosticException
+from stepwell.dialects.verifier import OpError
 
 
-class DerivativeError(DiagnosticException, ValueError):
+class DerivativeError(OpError, ValueError):
     """Transforms run after tracing, so the message itself names the line that made the op."""
-
-    def __init__(self, op: Operation, message: str) -> None:
-        if isinstance(op.location, FileLineColLoc):
-            message += f"\n  at {op.location.filename.data}:{op.location.line.data}"
-        super().__init__(message)

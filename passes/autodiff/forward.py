@@ -73,7 +73,7 @@ _PERTURBED = Dependence(_perturbs)
 
 def _single(op: Any, xs: Sequence[Value], ts: Sparse) -> Duals:
     if type(op) not in TANGENTS:
-        raise DerivativeError(op, f"{op.name} has no derivative")
+        raise DerivativeError(op, "this op has no derivative")
     (y,) = copy(op, xs)
     return [y], [TANGENTS[type(op)](op, y, xs, ts)]
 
@@ -132,7 +132,7 @@ def _cond(op: tensor.CondOp, xs: Sequence[Value], ts: Sparse) -> Duals:
 
 def _checkpoint(op: tensor.CheckpointOp, xs: Sequence[Value], ts: Sparse) -> Duals:
     body = _on_pairs(op.body, _PERTURBED.of(op, flags(ts)))
-    return _unpaired(sparse.checkpoint(_paired(xs, ts), body))
+    return _unpaired(sparse.checkpoint(_paired(xs, ts), body, op.saves.data))
 
 
 def _argument_tangents(
@@ -143,9 +143,8 @@ def _argument_tangents(
     if any(reached):
         raise DerivativeError(
             op,
-            f"a {op.name.removeprefix('tensor.')} function is differentiated with respect to a "
-            "value that it closes over, which its rule does not cover\n"
-            "  hint: pass the value as an argument",
+            "the function is differentiated with respect to a value that it closes over, which "
+            "its rule does not cover\n  hint: pass the value as an argument",
         )
     return _explicit(xs[consts:], ts[consts:])
 

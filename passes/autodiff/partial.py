@@ -14,7 +14,7 @@ from xdsl.ir import Operation, Region
 from stepwell.dialects import alu, tensor
 from stepwell.dialects.builder import Value, build, builder, current_depth, outside
 from stepwell.dialects.op import Signature, has_effects
-from stepwell.dialects.replay import copy, replay
+from stepwell.dialects.replay import Values, copy, replay
 from stepwell.passes import sparse
 from stepwell.passes.dependence import Dependence
 from stepwell.passes.sparse import Flags, Sparse, flags, merged, only, present, spread, without
@@ -40,6 +40,8 @@ class Split(NamedTuple):
     residuals: list[Value]
     rest: Region
     """Maps the residuals and then the unknown arguments to the other results."""
+    built: Values
+    """What became of each value of the region that is known."""
 
 
 def split(
@@ -52,16 +54,18 @@ def split(
     """
     splitter = _Splitter(divide)
     known: list[Value | None] = []
+    values: Values = {}
 
     def rest(*unknown: Value) -> list[Value]:
-        values = merged(arguments, spread(unknown, [x is None for x in arguments]))
-        results = replay(region, values, splitter.rule)
+        given = merged(arguments, spread(unknown, [x is None for x in arguments]))
+        results = replay(region, given, splitter.rule, values)
         late = splitter.unknown(results, deferred)
         known.extend(without(results, late))
         return present(splitter.lift_all(only(results, late)))
 
     remainder = build(present(without(Signature.of(region).arguments, flags(arguments))), rest)
-    return Split(known, splitter.residuals, remainder)
+    built = {ssa: x for ssa, x in values.items() if x.depth <= splitter.depth}
+    return Split(known, splitter.residuals, remainder, built)
 
 
 class _Halves(NamedTuple):
@@ -80,7 +84,7 @@ def _halve(region: Region, unknown: Flags, deferred: Flags) -> _Halves:
     details: list[Any] = []
 
     def early(*arguments: Value | None) -> Sparse:
-        known, residuals, late = split(region, arguments, deferred)
+        known, residuals, late, _ = split(region, arguments, deferred)
         details.append(late)
         for values in (arguments, known):
             places = {value: place for place, value in enumerate(values)}
@@ -199,12 +203,22 @@ class _Splitter:
     def checkpoint(
         self, op: tensor.CheckpointOp, xs: list[Value], late: Flags
     ) -> tuple[Sparse, Sparse]:
-        """The only residuals are the operands."""
+        """The residuals are the operands and what is saved. The rest runs the whole body again."""
+        candidates = [inner for inner in op.body.block.ops if op.is_saved(inner)]
+
+        def early(*values: Value | None) -> Sparse:
+            pieces = split(op.body, values, late)
+            return [*pieces.known, *(pieces.built.get(inner.results[0]) for inner in candidates)]
+
+        def rest(*values: Value | None) -> Sparse:
+            saved = dict(zip(candidates, values[len(xs) :], strict=True))
+            results = replay(op.body, present(values[: len(xs)]), lambda inner, _: saved.get(inner))
+            return only(results, late)
+
         with outside(self.depth):
-            operands = without(xs, self.unknown(xs))
-            known = sparse.checkpoint(operands, lambda *values: split(op.body, values, late).known)
-        operands = self.lift_all(xs)
-        return known, sparse.checkpoint(operands, lambda *ys: only(replay(op.body, ys), late))
+            results = sparse.checkpoint(without(xs, self.unknown(xs)), early, op.saves.data)
+        operands = self.lift_all([*xs, *results[len(late) :]])
+        return results[: len(late)], sparse.checkpoint(operands, rest, op.saves.data)
 
 
 def _early_scan(

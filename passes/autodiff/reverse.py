@@ -29,7 +29,7 @@ def linearise(
     """Builds a region here, with all that the derivative of its first `count` results needs."""
     both, size = with_tangents(region, perturbed, count), len(yielded(region))
     deferred = [place >= size for place in range(len(yielded(both)))]
-    known, residuals, linear = split(both, [*primals, *[None] * sum(perturbed)], deferred)
+    known, residuals, linear, _ = split(both, [*primals, *[None] * sum(perturbed)], deferred)
     if not all(known[:size]):
         assert both.block.last_op is not None
         message = "a custom_jvp rule returned a primal result that depends on the tangents"

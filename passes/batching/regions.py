@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.ir import Operation, Region
-from xdsl.utils.exceptions import DiagnosticException
 
 from stepwell.dialects import alu, tensor
 from stepwell.dialects.builder import Value, build, emit_all
 from stepwell.dialects.op import Signature, yielded
 from stepwell.dialects.replay import copy, replay
 from stepwell.dialects.types import Type, type_of
+from stepwell.dialects.verifier import OpError
 from stepwell.passes import sparse
 from stepwell.passes.batching.rules import RULES, Batch
 from stepwell.passes.dependence import Dependence
@@ -35,7 +35,7 @@ def batch(region: Region, arguments: Batch) -> Batch:
         if type(op) in REGION_RULES:
             return REGION_RULES[type(op)](op, xs, results)
         if type(op) not in RULES:
-            raise DiagnosticException(f"{op.name} cannot be batched")
+            raise OpError(op, "this op cannot be batched")
         if size == 0:
             return [alu.constant(0, with_batch(type_of(result), 0)) for result in op.results]
         return RULES[type(op)](op, xs)
@@ -127,7 +127,8 @@ def _cond(op: tensor.CondOp, xs: Batch, results: Flags) -> Sequence[Value]:
 
 
 def _checkpoint(op: tensor.CheckpointOp, xs: Batch, results: Flags) -> Sequence[Value]:
-    return present(sparse.checkpoint(xs.values, _body(op.body, xs.mapped, results, xs.size)))
+    body = _body(op.body, xs.mapped, results, xs.size)
+    return present(sparse.checkpoint(xs.values, body, op.saves.data))
 
 
 def _tangents_mapped(op: tensor.CustomJvpOp | tensor.CustomVjpOp, xs: Batch) -> list[bool]:

@@ -277,3 +277,13 @@ func.func @f(%a: tensor<f32>) {
   }
   func.return
 }
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{(C2) cannot save `sums`}}
+  tensor.checkpoint saves=sums {
+    tensor.yield
+  }
+  func.return
+}
