@@ -109,6 +109,10 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, np.ndarray) and item.dtype == BOOL
 
 
+def _is_filler(item: Any) -> bool:
+    return item is None or item is ...
+
+
 def _slice_range(item: slice, size: int) -> range:
     try:
         return range(size)[item]
@@ -121,7 +125,7 @@ def _slice_range(item: slice, size: int) -> range:
 
 def _parse(shape: Shape, index: Any, wrap: bool = True) -> tuple[_Pattern, list[Any]]:
     items = [_as_item(item) for item in (index if isinstance(index, tuple) else (index,))]
-    used = sum(np.ndim(x) if _is_mask(x) else x is not None and x is not ... for x in items)
+    used = sum(item.ndim if _is_mask(item) else 1 for item in items if not _is_filler(item))
     ellipses = sum(item is ... for item in items)
     if used > len(shape) or ellipses > 1:
         problem = "more than one ellipsis" if ellipses > 1 else f"too many indices ({used})"
@@ -152,7 +156,7 @@ def _parse(shape: Shape, index: Any, wrap: bool = True) -> tuple[_Pattern, list[
     for position, item in enumerate(items if ellipses else [*items, ...]):
         if item is None or (_is_mask(item) and not item.ndim):
             sizes.insert(len(axes), 1)
-        if item is ... or item is None or type(item) is slice:
+        if _is_filler(item) or type(item) is slice:
             for _ in range(len(shape) - used if item is ... else 1):
                 add_slice(item if type(item) is slice else slice(None))
             continue
