@@ -16,7 +16,7 @@ SPACE = 3
 def conv(x: Value, filters: Value, *, dtype: DType, precision: str, **lists: Shape) -> Value:
     for axis, holes in enumerate(lists["input_dilations"]):
         if holes > 1 and lists["strides"][axis] == lists["dilations"][axis] == 1:
-            return _by_phases(x, filters, axis, lists, dtype=dtype, precision=precision)
+            return _by_phases(x, filters, axis, lists, {"dtype": dtype, "precision": precision})
     interior = tuple(holes - 1 for holes in lists["input_dilations"])
     padded = tensor.pad(x, 0, *[(0, 0, 0, *n) for n in (lists["low"], lists["high"], interior)])
     steps = (filters.shape[SPACE:], lists["strides"], lists["dilations"])
@@ -39,7 +39,9 @@ def _replaced(values: Shape, index: int, *new: int) -> Shape:
     return (*values[:index], *new, *values[index + 1 :])
 
 
-def _by_phases(x: Value, filters: Value, along: int, lists: dict[str, Shape], **how: Any) -> Value:
+def _by_phases(
+    x: Value, filters: Value, along: int, lists: dict[str, Any], how: dict[str, Any]
+) -> Value:
     """A convolution whose input is dilated by d along one axis, without multiplying by the holes.
 
     Output `q * d + r` of the uncropped result meets only every d-th tap. So each phase `r` is a

@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from stepwell.dialects import alu, tensor
 from stepwell.dialects.builder import Value, emit
 from stepwell.dialects.types import DType, Shape, category, type_of
+from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.decompose.arrays import accumulator, widened
 
 
@@ -33,7 +34,9 @@ def dot(lhs: Value, rhs: Value, *, dtype: DType, **params: Any) -> Value:
     return alu.convert(emit(tensor.DotOp, lhs, rhs, dtype=wide, **params), dtype=dtype)
 
 
-def cumulative(x: Value, block: int, *, kind: str, axis: int, reverse: bool) -> Value:
+def cumulative(target: Capabilities, x: Value, *, kind: str, axis: int, reverse: bool) -> Value:
+    # On a GPU launches cost more than arithmetic, so it takes fewer and larger steps.
+    block = 32 if target.has_threads else 8
     flipped = [axis] if reverse else []
     result = _prefixes(tensor.reverse(widened(x), flipped), kind, axis, block)
     return alu.convert(tensor.reverse(result, flipped), dtype=x.dtype)

@@ -50,7 +50,7 @@ def scatter(
     if _combines_in_store(target, wide, kind):
         result = tensor.scatter(base, updates, starts, axes, kind)
     else:
-        result = _combine_sorted(base, *_points(base, updates, starts, axes), axes, kind)
+        result = _combine_sorted(target, base, *_points(base, updates, starts, axes), axes, kind)
     return alu.convert(result, dtype=x.dtype)
 
 
@@ -100,10 +100,12 @@ def _set_last(x: Value, updates: Value, slots: Value, axes: Shape) -> Value:
     return tensor.scatter(x, updates, starts, axes, unique=True)
 
 
-def _combine_sorted(x: Value, updates: Value, slots: Value, axes: Shape, kind: str) -> Value:
+def _combine_sorted(
+    target: Capabilities, x: Value, updates: Value, slots: Value, axes: Shape, kind: str
+) -> Value:
     """Sorts updates by slot, scans each group of equal slots, and applies every group's total."""
     (count,) = slots.shape
-    order = flat(sorting_order([tensor.reshape(slots, (1, count))]))
+    order = flat(sorting_order(target, [tensor.reshape(slots, (1, count))]))
     slots = rows(slots, order)
 
     def double(step: Value, slots: Value, totals: Value) -> list[Value]:

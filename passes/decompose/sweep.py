@@ -27,17 +27,15 @@ Lowering: TypeAlias = Callable[..., Value | Sequence[Value]]
 
 
 def _lowerings(target: Capabilities) -> dict[type[Operation], Lowering]:
-    # On a GPU launches cost more than arithmetic, so prefix scans take fewer and larger steps.
-    block = 32 if target.has_threads else 8
     return {
         tensor.ConcatenateOp: forms.concatenate,
         tensor.ConvOp: convolution.conv,
-        tensor.CumulativeOp: partial(reductions.cumulative, block=block),
+        tensor.CumulativeOp: partial(reductions.cumulative, target),
         tensor.DotOp: reductions.dot,
         tensor.ReduceOp: reductions.reduce,
         tensor.ScanOp: forms.scan,
         tensor.ScatterOp: partial(scatters.scatter, target),
-        tensor.SortOp: sorting.sort,
+        tensor.SortOp: partial(sorting.sort, target),
     }
 
 
@@ -49,13 +47,12 @@ def _build_before(op: Operation, make: Callable[..., Sequence[Value]]) -> Sequen
         return Value(x, type_of(x), current_depth(), constant)
 
     with located(op.location):
-        *made, terminator = build([], lambda: make(*map(known, op.operands))).block.ops
+        block = build([], lambda: make(*map(known, op.operands))).block
+    *made, terminator = block.ops
     results = list(terminator.operands)
     terminator.operands = []
     assert op.parent is not None
-    for new in made:
-        new.detach()
-        op.parent.insert_op_before(new, op)
+    op.parent.insert_ops_before([block.detach_op(new) for new in made], op)
     return results
 
 

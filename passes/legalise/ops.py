@@ -86,7 +86,8 @@ def _row(row: alu.Row, xs: Sequence[Any], source: DType, dtype: DType, split: Sp
     if row in (alu.eq, alu.ne):
         equal: Value = xs[0].equals(xs[1])
         return equal if row is alu.eq else ~equal
-    return _arithmetic(row, xs, source)
+    result: Legal = _arithmetic(row, xs, source)
+    return result
 
 
 def _arithmetic(row: alu.Row, xs: Sequence[Any], dtype: DType) -> Any:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from stepwell.dialects import alu, tensor
@@ -49,7 +48,8 @@ def divide_by_power_of_two(again: Again, row: Row, x: Value, y: Value) -> Value 
     if y.constant is None or category(y.dtype) != "f":
         return None
     fraction, exponent = math.frexp(float(y.constant))
-    if abs(fraction) != 0.5 or abs(exponent - 1) > -ml_dtypes.finfo(y.dtype).minexp:
+    smallest_normal = np.finfo(F32 if y.dtype == BF16 else y.dtype).minexp
+    if abs(fraction) != 0.5 or abs(exponent - 1) > -smallest_normal:
         return None
     return again(x * (1 / float(y.constant)))
 
@@ -73,6 +73,13 @@ def small_power(again: Again, row: Row, x: Value, y: Value) -> Value | None:
             square = again(x * x)
             return again(square * square)
     return None
+
+
+def commuted(again: Again, row: Row, x: Value, y: Value) -> Value | None:
+    """f(x, y) -> f(y, x), when that exists already, as it does in the gradient of a square."""
+    users = [use.operation for use in (x if x.serial > y.serial else y).ssa.uses]
+    exists = any(type(op) is row.op_type and tuple(op.operands) == (y.ssa, x.ssa) for op in users)
+    return row(y, x) if exists else None
 
 
 def involution(again: Again, row: Row, x: Value) -> Value | None:

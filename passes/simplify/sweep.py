@@ -23,7 +23,8 @@ def _known_counter(again: Again, step: Value) -> Value | None:
 
 _EVERY_ROW = (constants.elementwise, elementwise.before_broadcast, elementwise.before_rearranging)
 _ONE_ROW: dict[alu.Row, Sequence[Equation]] = {
-    alu.add: [elementwise.add_negation],
+    alu.add: [elementwise.add_negation, elementwise.commuted],
+    alu.mul: [elementwise.commuted],
     alu.sub: [elementwise.add_negation],
     alu.div: [elementwise.divide_by_power_of_two],
     alu.pow_: [elementwise.small_power],

@@ -33,9 +33,10 @@ func.func @cumulative(%x: tensor<1024xf32>) -> tensor<1024xf32> {
   func.return %0 : tensor<1024xf32>
 }
 
-// CHECK-LABEL: @a_long_sort_merges_in_a_loop
-// CHECK:       tensor.for {{.*}} count=5
-func.func @a_long_sort_merges_in_a_loop(%x: tensor<1000xi32>) -> tensor<1000xi32> {
+// CHECK-LABEL: @a_long_sort_loops_over_bytes_or_merges
+// CPU:         tensor.for {{.*}} count=4
+// GPU:         tensor.for {{.*}} count=5
+func.func @a_long_sort_loops_over_bytes_or_merges(%x: tensor<1000xi32>) -> tensor<1000xi32> {
   %0 = tensor.sort %x axis=0 keys=1 : tensor<1000xi32>
   func.return %0 : tensor<1000xi32>
 }

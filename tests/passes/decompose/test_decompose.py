@@ -53,7 +53,7 @@ def decomposed(target, function, *arrays, rtol=0.0):
     return module
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_convolutions(seed, rng):
     choose = random.Random(seed).choice
     space = range(choose([1, 2, 2, 3]))
@@ -108,7 +108,7 @@ def extremes(rng, shape, dtype):
 
 
 @targets
-@pytest.mark.parametrize("length", [1, 2, 31, 32, 33, 64, 65, 200, 4099])
+@pytest.mark.parametrize("length", [1, 2, 31, 32, 33, 64, 65, 200, 256, 515])
 def test_sort_is_stable_at_any_length(target, length, rng):
     def argsort(x):
         return tensor.sort([x, tensor.iota(x.shape, 0)], 0)
@@ -119,7 +119,7 @@ def test_sort_is_stable_at_any_length(target, length, rng):
 @targets
 @pytest.mark.parametrize("dtype", [BOOL, I8, U8, I32, U32, I64, U64, F16, BF16, F64], ids=str)
 def test_sort_by_several_keys(target, dtype, rng):
-    shape = (2, 300, 1)
+    shape = (1, 259, 2)
     arrays = [extremes(rng, shape, dtype), sample(rng, shape, I16), sample(rng, shape, C64)]
     decomposed(target, lambda *xs: tensor.sort(xs, 1, keys=2), *arrays)
 

@@ -135,3 +135,16 @@ func.func @large_tables_are_not_made() -> tensor<5003xi8> {
   %2 = tensor.concatenate %0, %1 axis=0 : tensor<5003xi8>
   func.return %2 : tensor<5003xi8>
 }
+
+// CHECK-LABEL: @only_ops_that_commute_are_shared_when_swapped
+// CHECK-NEXT:  %[[P:\w+]] = alu.mul
+// CHECK-NEXT:  alu.div
+// CHECK-NEXT:  alu.div
+// CHECK-NEXT:  return %[[P]], %[[P]]
+func.func @only_ops_that_commute_are_shared_when_swapped(%x: tensor<f32>, %y: tensor<f32>) -> (tensor<f32>, tensor<f32>, tensor<f32>, tensor<f32>) {
+  %0 = alu.mul %x, %y : tensor<f32>
+  %1 = alu.mul %y, %x : tensor<f32>
+  %2 = alu.div %x, %y : tensor<f32>
+  %3 = alu.div %y, %x : tensor<f32>
+  func.return %0, %1, %2, %3 : tensor<f32>, tensor<f32>, tensor<f32>, tensor<f32>
+}

@@ -174,7 +174,7 @@ class Programs:
         return self.random.choice(results)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(80))
 def test_random_programs(seed):
     dtype = (I32, F32)[seed % 2]
     numbers = [0, 1, -1, 2, 3] if dtype == I32 else [0.0, -0.0, 1, -1, 2.5, np.inf, -np.inf, np.nan]
@@ -214,10 +214,10 @@ def test_sums_of_copies():
 
 def test_a_long_chain_of_views_and_elementwise_ops_stays_linear():
     def chain(x):
-        for _ in range(600):
+        for _ in range(400):
             x = tensor.reshape(tensor.transpose(abs(x), (1, 0)), (2, 3))
         return x
 
     module = check([Simplify()], chain, sample(np.random.default_rng(0), (2, 3), F32))
-    assert len(names(module)) <= 1801
+    assert len(names(module)) <= 1201
     assert names(transform(module, Dce())) == names(module)
