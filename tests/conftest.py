@@ -7,7 +7,6 @@ import pytest
 
 import stepwell as sw
 from stepwell.backends.device import DeviceUnavailableError
-from stepwell.backends.devices import get_device
 
 
 def pytest_configure():
@@ -22,6 +21,15 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    """Skips a test whose fixtures need a device that the machine lacks. CI refuses such skips."""
+    try:
+        return (yield)
+    except DeviceUnavailableError as error:
+        pytest.skip(str(error))
+
+
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         metafunc.parametrize(
@@ -32,10 +40,6 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def device(request):
     """Each device in turn, as the default one."""
-    try:
-        get_device(request.param)
-    except DeviceUnavailableError as error:
-        pytest.skip(str(error))
     with sw.default_device(request.param):
         yield sw.devices()[0]
 

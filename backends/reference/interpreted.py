@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from numpy.typing import NDArray
-from stepwell.passes.pipelines import lower
 from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.backends.device import Buffer, Device, Executable
@@ -14,6 +13,7 @@ from stepwell.backends.reference.blocks import Checks
 from stepwell.backends.targets import get_target
 from stepwell.dialects.types import Type
 from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.pipelines import lower
 
 
 class InterpretedDevice(Device):

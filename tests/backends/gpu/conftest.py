@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import tempfile
 from functools import cache
@@ -88,6 +89,9 @@ def ask_chromium(shaders, profile):
 def browser_device(tmp_path):
     """A WebGPU device whose `complaints()` are Chromium's about all that it has compiled."""
     from stepwell.backends.webgpu.runtime import WebGpuDevice
+
+    if not shutil.which("chromium"):
+        pytest.skip("needs Chromium (apt install chromium)")
 
     class Recording(WebGpuDevice):
         def load_kernels(self, kernels):
