@@ -153,7 +153,8 @@ def _parse(shape: Shape, index: Any, wrap: bool = True) -> tuple[_Pattern, list[
             axes.append(_Axis(None))
 
     place = 0
-    for position, item in enumerate(items if ellipses else [*items, ...]):
+    items += [] if ellipses else [...]
+    for position, item in enumerate(items):
         if item is None or (_is_mask(item) and not item.ndim):
             sizes.insert(len(axes), 1)
         if _is_filler(item) or type(item) is slice:
