@@ -214,7 +214,7 @@ def _for(body: Body, *xs: Array, count: int, consts: int) -> list[Array]:
     return state
 
 
-def _first_region(body: Body, *parts: Any, consts: int = 0) -> list[Array]:
+def _first_region(body: Body, *parts: Any, **params: Any) -> list[Array]:
     return body(*[part for part in parts if not isinstance(part, Body)])
 
 
