@@ -51,7 +51,8 @@ class Transform(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = entry(op, self.func)
-        if any(isinstance(x, CallOp) and x.callee.string_value() == self.func for x in op.walk()):
+        called = {x.callee.root_reference.data for x in op.walk() if isinstance(x, CallOp)}
+        if self.func in called:
             raise DiagnosticException(f"cannot change the type of @{self.func}, which is called")
         inline_calls(op, target)
         derived = self.transform(target.body)
@@ -86,7 +87,7 @@ def inline_calls(module: ModuleOp, function: FuncOp) -> None:
     def rule(op: Operation, operands: list[Value]) -> Sequence[Value] | None:
         if not isinstance(op, CallOp):
             return None
-        callee = entry(module, op.callee.string_value())
+        callee = entry(module, op.callee.root_reference.data)
         if callee in active or callee.is_declaration:
             raise OpError(op, f"cannot inline {op.callee}: it is recursive or has no body")
         active.append(callee)

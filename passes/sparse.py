@@ -51,11 +51,12 @@ def merged(first: Sparse, second: Sparse) -> list[Value]:
 
 def zero_filled(values: Sparse, types: Iterable[Type | None]) -> list[Value | None]:
     """`values`, with zeros in the gaps for which there is a type."""
-    return [x or (t and alu.constant(0, t)) for x, t in zip(values, types, strict=True)]
+    pairs = zip(values, types, strict=True)
+    return [alu.constant(0, type) if type and not x else x for x, type in pairs]
 
 
 def types_of(values: Sparse) -> list[Type | None]:
-    return [x and x.type for x in values]
+    return [x.type if x else None for x in values]
 
 
 def closed(types: Sequence[Type | None], body: Body) -> tuple[Region, list[bool]]:
@@ -84,7 +85,7 @@ def _emit(
 def scan(
     consts: Sparse, carries: Sparse, sequences: Sparse, body: Body, *, length: int, reverse: bool
 ) -> Sparse:
-    items = [x and x.type.with_shape(x.shape[1:]) for x in sequences]
+    items = [x.type.with_shape(x.shape[1:]) if x else None for x in sequences]
     return _emit(
         tensor.ScanOp,
         [*consts, *carries, *sequences],

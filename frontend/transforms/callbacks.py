@@ -41,8 +41,8 @@ def _call(function: Function, results: Any, args: Any, kwargs: Any) -> Any:
 
     def on_host(*xs: NDArray[Any]) -> Sequence[NDArray[Any]]:
         copies = map(np.array, xs)
-        positional, keywords = structure.unflatten(
-            next(copies) if x is None else x for x in statics
+        positional, keywords = tree.unflatten(
+            structure, [next(copies) if x is None else x for x in statics]
         )
         with activated(None):
             result = function(*positional, **keywords)

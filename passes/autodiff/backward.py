@@ -11,7 +11,7 @@ from xdsl.ir import Operation, Region, SSAValue
 from stepwell.dialects import tensor
 from stepwell.dialects.builder import Value, located
 from stepwell.dialects.op import yielded
-from stepwell.dialects.replay import copy, live_ops, replay
+from stepwell.dialects.replay import Values, copy, live_ops, replay
 from stepwell.dialects.types import Type, type_of
 from stepwell.passes import sparse
 from stepwell.passes.autodiff.cotangents import COTANGENTS
@@ -25,7 +25,7 @@ def transpose(region: Region, arguments: Sparse, cotangents: Sparse) -> Sparse:
 
     Each loop or branch in the region must be wholly known or wholly linear, as `split` leaves it.
     """
-    known = {ssa: x for ssa, x in zip(region.block.args, arguments, strict=True) if x}
+    known: Values = {ssa: x for ssa, x in zip(region.block.args, arguments, strict=True) if x}
     linear = []
     for op in live_ops(region.block):
         if all(operand in known for operand in op.operands):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xdsl.ir import Operation, Region
+from xdsl.ir import Operation, Region, SSAValue
 
 from stepwell.dialects import alu, tensor
 from stepwell.dialects.builder import Value, build, emit_all
@@ -24,7 +24,7 @@ _MAPPED = Dependence()
 def batch(region: Region, arguments: Batch) -> Batch:
     """Builds here what a region yields for every item of a batch."""
     size = arguments.size
-    mapped = set(present(only(region.block.args, arguments.mapped)))
+    mapped: set[SSAValue] = set(present(only(region.block.args, arguments.mapped)))
 
     def rule(op: Operation, values: list[Value]) -> Sequence[Value]:
         if mapped.isdisjoint(op.operands):
