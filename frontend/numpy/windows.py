@@ -17,6 +17,7 @@ from stepwell.frontend.numpy.creation import asarray
 from stepwell.frontend.numpy.reductions import combiner
 from stepwell.frontend.numpy.ufuncs import clip, minimum, where
 from stepwell.frontend.promotion import broadcast, convert, require_category
+from stepwell.frontend.tracing import Tracer
 
 _MODES = ("promise_in_bounds", "clip", "fill", "drop")
 
@@ -37,7 +38,9 @@ def as_start(index: Array, size: int, wrap: bool = True) -> Array:
     if not np.can_cast(index.dtype, I32):  # What is out of bounds must stay so.
         index = clip(index, -size - 1, size) if is_signed else minimum(index, size)
     index = convert(index, I32)
-    return where(index < 0, index + size, index) if wrap and is_signed else index
+    # A count is never negative, and the gather's transpose is cheaper if it can see one.
+    counts = isinstance(index, Tracer) and isinstance(index.value.op, tensor.IotaOp)
+    return where(index < 0, index + size, index) if wrap and is_signed and not counts else index
 
 
 def _default_fill(dtype: DType) -> Any:
