@@ -61,7 +61,8 @@ def _by_phases(
             continue
         low = count - 1 - first
         changed = {"input_dilations": 1, "low": low, "high": length + count - 1 - size - low}
-        plain = lists | {name: _replaced(lists[name], along, n) for name, n in changed.items()}
+        plain = lists.copy()
+        plain.update({name: _replaced(lists[name], along, n) for name, n in changed.items()})
         part = conv(x, _phase_filters(filters, axis, phases, count, d), **how, **plain)
         parts.append(tensor.reshape(part, split))
     interleaved = tensor.move_axis(tensor.concatenate(parts, SPACE), SPACE, axis + 1)
