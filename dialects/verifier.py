@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
+from xdsl.dialects.scf import IfOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
@@ -64,6 +65,7 @@ def _verify_regions(op: Operation, visible: set[SSAValue], kernels: dict[str, Ke
     for region in op.regions:
         require(region.first_block is region.last_block, "a region may have only one block")
         if (block := region.first_block) is None:
+            require(isinstance(op, IfOp), "a region may not be empty")
             continue
         ends = block.last_op is not None and block.last_op.has_trait(IsTerminator)
         require(ends or isinstance(op, ModuleOp), "a region must end with a terminator")

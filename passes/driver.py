@@ -25,6 +25,9 @@ AFTER = "stepwell.after"
 TARGET = "stepwell.target"
 """The attribute that names the target, from the first step that depends on it."""
 
+REFUSALS = (TypeError, MemoryError, DiagnosticException)
+"""What a pass raises to refuse a program."""
+
 
 class InternalError(RuntimeError):
     """A bug in Stepwell, not in the program that it compiles."""
@@ -49,8 +52,7 @@ def run(
     `verify` checks the module before and after each pass; by default, if `STEPWELL_VERIFY` is 1.
     `dump` sees the module after each pass, with the step's name.
 
-    A pass refuses a program with `TypeError`, `MemoryError` or a `DiagnosticException`. Whatever
-    else it raises, and invalid IR that it builds, becomes an `InternalError`.
+    `REFUSALS` pass through. Any other exception, and invalid IR, becomes an `InternalError`.
     """
     if verify is None:
         verify = os.environ.get("STEPWELL_VERIFY") == "1"
@@ -117,7 +119,7 @@ def _apply(step: ModulePass, module: ModuleOp, *, verify: bool) -> float:
         step.apply(context(), module)
     except VerifyException as error:
         raise _internal_error(step, before, f"built an invalid op: {error}") from error
-    except (TypeError, MemoryError, DiagnosticException):
+    except REFUSALS:
         raise
     except Exception as error:
         raise _internal_error(step, before, f"raised {error!r}") from error

@@ -129,7 +129,13 @@ def _source(module: ModuleOp, language: str) -> str:
         values = [*op.operands, *op.results]
         if unfinished or any(isinstance(value.type, TensorType) for value in values):
             raise verifier.OpError(op, f"must be lowered first; add `-p {target.pipeline}`")
-    return target.print(module)
+    try:
+        return target.print(module)
+    except driver.REFUSALS:
+        raise
+    except Exception as error:
+        message = f"internal error: the {language} printer raised {error!r}"
+        raise driver.InternalError(message) from error
 
 
 def _process(text: str, name: str, arguments: argparse.Namespace) -> str:
@@ -198,7 +204,7 @@ def _run(arguments: argparse.Namespace) -> int:
         try:
             with driver.collector_paused():
                 outputs.append(_process(part, name, arguments))
-        except (ParseError, DiagnosticException, TypeError, MemoryError) as error:
+        except (ParseError, *driver.REFUSALS) as error:
             found = _diagnostic(error, name)
         errors = _surprises(part, name, found) if arguments.verify_diagnostics else [found]
         for diagnostic in filter(None, errors):

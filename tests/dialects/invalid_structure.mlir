@@ -95,3 +95,8 @@ func.func @f() {
   %0 = arith.constant 0 : i32
   func.return
 }
+
+// -----
+
+// expected-error @+1 {{a region may not be empty}}
+func.func private @declared(tensor<f32>)

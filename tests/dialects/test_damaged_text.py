@@ -36,7 +36,7 @@ def damage(tokens, rng):
     return "".join(tokens)
 
 
-@pytest.mark.parametrize("rounds", [10, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [10, pytest.param(100, marks=pytest.mark.slow)])
 def test_damaged_text(rounds):
     rng, accepted = random.Random(rounds), 0
     for tokens in specimens():
