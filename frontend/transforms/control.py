@@ -96,8 +96,7 @@ def scan(
         counts = {"length": steps, "consts": first, "carries": len(carries)}
         return emit_all(tensor.ScanOp, operands, [traced.region], **counts, reverse=bool(reverse))
 
-    weak = traced.weak[: len(carries)] + [False] * (len(traced.results) - len(carries))
-    results = bind_all(code, [*traced.captures, *tree.leaves(init), *sequences], weak)
+    results = bind_all(code, [*traced.captures, *tree.leaves(init), *sequences], traced.weak)
     carry, ys = traced.result_tree.unflatten(results)
     return carry, ys
 

@@ -120,7 +120,50 @@ def _gather(op: tensor.GatherOp, ct: Value, x: Linear, *starts: Any) -> Sparse |
     if not all(isinstance(start, Value) for start in starts):
         return None
     used = tensor.clamp_starts(starts, op.axes.data, x.shape, op.sizes.data)
+    if rows := _own_rows(op, x.shape, starts):
+        picks = dict(zip(op.axes.data, used, strict=True))
+        return [_one_hot(ct, x.shape, picks, rows)]
     return [tensor.scatter(tensor.full(x.shape, 0, x.dtype), ct, used, op.axes.data, "add")]
+
+
+def _counted_axis(x: Value) -> int | None:
+    """The axis along which `x` is 0, 1, 2 and so on, if it evidently is."""
+    if isinstance(x.op, tensor.BroadcastOp):
+        inner = _counted_axis(x.operands[0])
+        return None if inner is None or x.operands[0].shape[inner] == 1 else x.op.axes.data[inner]
+    return x.op.axis.data if isinstance(x.op, tensor.IotaOp) else None
+
+
+def _own_rows(op: tensor.GatherOp, shape: Shape, starts: Sequence[Value]) -> dict[int, int]:
+    """If each position picks from a row of its own, as labels do from logits: the operand's axis
+    that each axis of the positions counts along. Otherwise nothing."""
+    batch, axes = starts[0].shape, op.axes.data
+    rows = {
+        along: axis
+        for start, axis in zip(starts, axes, strict=True)
+        if (along := _counted_axis(start)) is not None and batch[along] == shape[axis] > 1
+    }
+    whole = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+    complete = all(size == 1 or along in rows for along, size in enumerate(batch))
+    return rows if complete and op.sizes.data == whole else {}
+
+
+def _one_hot(ct: Value, shape: Shape, starts: dict[int, Value], rows: dict[int, int]) -> Value:
+    """No two positions collide, so each element looks up its cotangent. Unlike a scatter, this
+    fuses."""
+    rank = ct.rank - len(shape)
+
+    def laid_out(x: Value) -> Value:
+        kept = [axis for axis, size in enumerate(x.shape) if size != 1]
+        targets = [rows.get(axis, axis - rank) for axis in kept]
+        squeezed = tensor.reshape(x, [x.shape[axis] for axis in kept])
+        ordered = tensor.transpose(squeezed, np.argsort(targets))
+        return tensor.broadcast(ordered, shape, sorted(targets))
+
+    picked = tensor.full(shape, True, BOOL)
+    for axis in sorted(starts.keys() - rows.values()):
+        picked &= alu.eq(laid_out(starts[axis]), tensor.iota(shape, axis))
+    return alu.select(picked, laid_out(ct), 0)
 
 
 def _scatter(

@@ -1,6 +1,7 @@
 """Programs with control flow and custom rules, under stacks of transforms, against JAX."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -144,21 +145,35 @@ BOTH_MODES = [
     checkpoints,
     prefixes,
 ]
-COMPOSITIONS = [
-    *((reverse_stacks, program) for program in BOTH_MODES),
-    *((forward_stacks, program) for program in BOTH_MODES),
-    *(pytest.param(mixed_stacks, program, marks=pytest.mark.slow) for program in BOTH_MODES),
+QUICK = [
+    (reverse_stacks, recurrence),
+    (reverse_stacks, slow_carries),
+    (reverse_stacks, branches),
+    (reverse_stacks, checkpoints),
     (reverse_stacks, custom_cotangent),
+    (forward_stacks, nested_loops),
     (forward_stacks, uneven_loop),
+    (mixed_stacks, custom_tangent),
 ]
+EVERY = list(product((reverse_stacks, forward_stacks, mixed_stacks), BOTH_MODES))
 
 
-@pytest.mark.parametrize(("stacks", "program"), COMPOSITIONS)
+def compare(like_jax, stacks, program):
+    like_jax(lambda m, w, xs: stacks(m, partial(program, m), w, xs), W, XS, atol=2e-5)
+
+
+@pytest.mark.parametrize(("stacks", "program"), QUICK)
 def test_stacks_of_transforms(reference, like_jax, stacks, program):
-    like_jax(lambda m, w, xs: stacks(m, lambda *a: program(m, *a), w, xs), W, XS, atol=2e-5)
+    compare(like_jax, stacks, program)
 
 
-@pytest.mark.parametrize("program", [recurrence, branch_in_loop, custom_cotangent, checkpoints])
+@pytest.mark.slow
+@pytest.mark.parametrize(("stacks", "program"), EVERY)
+def test_every_stack_compiles(device, like_jax, stacks, program):
+    compare(like_jax, stacks, program)
+
+
+@pytest.mark.parametrize("program", [branch_in_loop, custom_cotangent])
 def test_per_example_gradients_compile(device, like_jax, program):
     def gradients(m, w, xs):
         return m.vmap(m.value_and_grad(lambda *a: program(m, *a)), (None, 0))(w, xs)

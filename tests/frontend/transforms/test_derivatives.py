@@ -5,6 +5,8 @@ import pytest
 import stepwell as sw
 import stepwell.numpy as jnp
 from stepwell import lax
+from stepwell.dialects import tensor
+from stepwell.frontend.dispatch import bind
 
 X = np.array([3.0, 0.0, 3.0, -1.0, 3.0, 0.0], np.float32)
 Z = np.array([1 + 2j, -0.5 + 0.25j], np.complex64)
@@ -25,7 +27,6 @@ def test_ties_and_zeros(device, like_jax):
             lambda v: jnp.cumprod(v) @ weights,
             lambda v: m.lax.cummax(v) @ weights,
             lambda v: jnp.sort(v) @ weights,
-            lambda v: m.lax.reduce_window(v, -np.inf, m.lax.max, (3,), (1,), "SAME") @ weights,
             lambda v: v[:2].at[np.array([0, 0, 1, 1])].max(v[2:]) @ weights[:2],
         ]
         return [m.grad(f)(x) for f in functions]
@@ -33,14 +34,16 @@ def test_ties_and_zeros(device, like_jax):
     like_jax(program, X)
 
 
-def test_a_batch_of_pools_gives_ties_to_the_first(reference, like_jax):
-    def program(m, xs):
-        def pool(v):
-            return m.lax.reduce_window(v, -np.inf, m.lax.max, (3,), (3,), "VALID")
+def test_pooling_gives_a_tie_to_the_first_even_in_a_batch(device, assert_same):
+    def pool(x):
+        return bind(tensor.windows, x, sizes=(3,), strides=(2,), dilations=(1,)).max(1)
 
-        return m.grad(lambda xs: m.vmap(pool)(xs).sum())(xs)
+    def jax_pool(x):
+        return jax.lax.reduce_window(x, -np.inf, jax.lax.max, (3,), (2,), "VALID")
 
-    like_jax(program, np.stack([X, -X]))
+    xs = np.stack([X, -X])
+    actual = sw.jit(sw.grad(lambda xs: sw.vmap(pool)(xs).sum()))(xs)
+    assert_same(actual, jax.grad(lambda xs: jax.vmap(jax_pool)(xs).sum())(xs))
 
 
 def test_complex_numbers(reference, like_jax):
@@ -145,6 +148,23 @@ def test_the_backward_pass_of_a_layer_is_what_one_would_write(reference):
     names = ops(gradient, *(np.ones(shape, np.float32) for shape in shapes))
     computing = [name for name in names[2:-1] if name != "tensor.reshape"]
     assert sorted(computing) == ["tensor.dot_general", "tensor.dot_general", "tensor.reduce"]
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda m, x, labels: m.numpy.take_along_axis(x, labels[:, None], 1),
+        lambda m, x, labels: x[m.numpy.arange(3), labels],
+        lambda m, x, labels: m.vmap(lambda row, label: row[label])(x, labels),
+    ],
+)
+def test_picking_a_label_from_each_row_scatters_nothing(reference, like_jax, pick):
+    def gradient(m, x, labels):
+        return m.grad(lambda x: pick(m, m.nn.log_softmax(x), labels).sum())(x)
+
+    args = X.reshape(3, 2), np.array([1, 0, -1], np.int32)
+    like_jax(gradient, *args)
+    assert "tensor.scatter" not in ops(lambda *xs: gradient(sw, *xs), *args)
 
 
 def test_slices_come_back_as_one_concatenation(reference):

@@ -50,6 +50,10 @@ def distinct(count):
     return lambda rng: rng.permutation(count + 2)[:count].astype(I32)
 
 
+def counts(like):
+    return tensor.iota(like.shape, 0), tensor.broadcast(tensor.iota((3,), 0), like.shape)
+
+
 def conv(**options):
     plain = {"strides": (1, 1), "low": (0, 0), "high": (0, 0), "dilations": (1, 1)}
     options = {**plain, "input_dilations": (1, 1), **options}
@@ -103,6 +107,18 @@ CASES = {
     "gather": (
         lambda x, i, j: tensor.gather(x, [i, j], [2, 0], (1, 3, 2)),
         *(floats(4, 3, 5), indices(2, 3), indices(2, 3)),
+    ),
+    "one-from-each-row": (
+        lambda x, i: tensor.gather(x, [i, *counts(i)], [1, 3, 0], (1, 1, 2, 1)),
+        *(floats(3, 4, 2, 2), indices(2, 1, 3)),
+    ),
+    "diagonal": (
+        lambda x: tensor.gather(x, [tensor.iota((3,), 0)] * 2, [0, 1], (1, 1)),
+        floats(3, 3),
+    ),
+    "two-from-each-row": (
+        lambda x, i: tensor.gather(x, [tensor.iota(i.shape, 0), i], [0, 1], (1, 1)),
+        *(floats(3, 2), indices(3, 2)),
     ),
     "two-gathers": (
         lambda x, i, j: tensor.gather(x, [i], [0], (2,)) * tensor.gather(x, [j], [0], (2,)),
