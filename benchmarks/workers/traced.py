@@ -1,0 +1,48 @@
+"""Running `programs` on a module with JAX's API."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from benchmarks import data, programs
+from benchmarks.data import Tree
+from benchmarks.programs import Module
+from benchmarks.workers.protocol import Way
+from benchmarks.workloads import Workload
+
+_PRECISIONS = {"f32": "highest", "tf32": "tensorfloat32", "bf16": None}
+
+
+def function_of(m: Module, workload: Workload, **options: Any) -> Callable[..., Tree]:
+    program = partial(getattr(programs, workload.program), m, **workload.options, **options)
+
+    def function(*arguments: Tree) -> Tree:
+        with m.default_matmul_precision(_PRECISIONS[workload.precision]):
+            return program(*arguments)
+
+    return m.jit(function, donate_argnums=(0,) if workload.has_state else ())
+
+
+def way_of(m: Module, workload: Workload, **options: Any) -> Way:
+    def upload(array: Any) -> Any:
+        is_narrow = workload.precision == "bf16" and array.dtype == np.float32
+        return m.device_put(array.astype(ml_dtypes.bfloat16) if is_narrow else array)
+
+    arguments = m.block_until_ready(data.map_tree(upload, workload.arrays()))
+    function = function_of(m, workload, **options)
+
+    def step() -> Tree:
+        result = function(*arguments)
+        arguments[0] = result[0]
+        return result
+
+    def pick(array: Any, positions: Any) -> list[float]:
+        return np.asarray(array).ravel()[positions].astype(float).tolist()
+
+    call = step if workload.has_state else partial(function, *arguments)
+    return Way(call, m.block_until_ready, partial(data.sample, pick=pick))
