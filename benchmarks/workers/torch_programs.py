@@ -189,7 +189,8 @@ def _adam(state: Tree, loss_of: Callable[[], Tensor]) -> Call:
     update = partial(torch._fused_adam_, **settings, amsgrad=False, maximize=False)
 
     def step() -> Tree:
-        gradients = [g.contiguous() for g in torch.autograd.grad(loss := loss_of(), parameters)]
+        loss = loss_of()
+        gradients = [g.contiguous() for g in torch.autograd.grad(loss, parameters)]
         with torch.no_grad():
             update(parameters, gradients, means, squares, [], [count.add_(1)] * len(parameters))
         return state, loss.detach()
