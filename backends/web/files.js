@@ -19,7 +19,8 @@ export function openFile(file, onBytes) {
   const fail = (cause) => {
     throw new Error(`cannot read ${name}: ${cause.message}`, { cause });
   };
-  const reader = (async () => (file.url ? await openStream(file.url) : file.stream()).getReader())();
+  const reader = (async () =>
+    (file.url ? await openStream(file.url) : file.stream()).getReader())();
   reader.catch(() => {}); // It is reported by `take`.
   let chunk = new Uint8Array();
   let seen = 0;
@@ -33,7 +34,7 @@ export function openFile(file, onBytes) {
 
   async function take(count) {
     const bytes = new Uint8Array(count);
-    for (let filled = 0; filled < count; ) {
+    for (let filled = 0; filled < count;) {
       if (!chunk.length) chunk = await next();
       if (!chunk) take.reject(`it is truncated after ${seen} bytes`);
       const part = chunk.subarray(0, count - filled);

@@ -45,7 +45,7 @@ export class Session {
 
   // Last first, so that the next call is handed the same memories, and finds its bind groups.
   release(memories) {
-    for (let i = memories.length; i--; ) memories[i]?.home.push(memories[i]);
+    for (let i = memories.length; i--;) memories[i]?.home.push(memories[i]);
   }
 
   upload(array, dtype) {
@@ -92,7 +92,8 @@ export class Session {
       for (let i = 0; i < (keep ? results.length : updated); i++) {
         const position = results[i];
         const isFresh = position >= firstFresh;
-        fresh[isFresh ? position - firstFresh : allocations.length + position - captures.length] = null;
+        fresh[isFresh ? position - firstFresh : allocations.length + position - captures.length] =
+          null;
       }
       return [answer];
     } finally {

@@ -12,10 +12,16 @@ const PIECE = 16 << 20; // Uploads go in pieces, so that they need little memory
 const { COPY_DST, COPY_SRC, MAP_READ, STORAGE, UNIFORM } = GPUBufferUsage;
 
 async function createPipeline(gpu, shader, code) {
-  const buffers = shader.bindings.map((b) => ({ type: b.writable ? "storage" : "read-only-storage" }));
+  const buffers = shader.bindings.map((b) => ({
+    type: b.writable ? "storage" : "read-only-storage",
+  }));
   if (shader.scalars) buffers.push({ type: "uniform", hasDynamicOffset: true });
   shader.layout = gpu.createBindGroupLayout({
-    entries: buffers.map((buffer, binding) => ({ binding, buffer, visibility: GPUShaderStage.COMPUTE })),
+    entries: buffers.map((buffer, binding) => ({
+      binding,
+      buffer,
+      visibility: GPUShaderStage.COMPUTE,
+    })),
   });
   shader.pipeline = await gpu.createComputePipelineAsync({
     label: shader.name,
@@ -92,7 +98,10 @@ export async function start({ variants }, files, { adapter }) {
       return group;
     }
     const named = buffers.map((view) => memories[view.memory]);
-    const resources = shader.bindings.map((b) => ({ buffer: named[b.buffer].pages[b.page], size: b.bytes }));
+    const resources = shader.bindings.map((b) => ({
+      buffer: named[b.buffer].pages[b.page],
+      size: b.bytes,
+    }));
     if (shader.scalars) resources.push({ buffer: uniform, size: 4 * SLOT_WORDS });
     const entries = resources.map((resource, binding) => ({ binding, resource }));
     const group = gpu.createBindGroup({ layout: shader.layout, entries });

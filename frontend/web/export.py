@@ -167,7 +167,7 @@ def _save(arrays: dict[str, NDArray[Any]], path: Path) -> None:
 
 
 def _write_loader(folder: Path, manifest: dict[str, Any], builds: dict[str, Build]) -> None:
-    """Adds the code to a folder that has the weights. Bundlers follow only URLs that are literal."""
+    """Adds the code to a folder that has the weights. Bundlers follow only literal URLs."""
     for build in builds.values():
         for name, data in build.files.items():
             (folder / name).write_bytes(data)

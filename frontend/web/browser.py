@@ -1,0 +1,97 @@
+"""Serving a directory to this machine alone, and opening it in headless Chromium."""
+
+from __future__ import annotations
+
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from stepwell.backends.device import DeviceUnavailableError
+
+if TYPE_CHECKING:
+    from playwright.sync_api import Browser, Page
+
+ISOLATION = {
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Embedder-Policy": "require-corp",
+}
+"""The headers under which a page's workers may share memory."""
+
+
+class _Handler(SimpleHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    extensions_map: ClassVar = {".js": "text/javascript", ".wasm": "application/wasm"}
+
+    def __init__(self, *args: Any, directory: Path, isolated: bool) -> None:
+        self.isolated = isolated
+        super().__init__(*args, directory=directory)
+
+    def end_headers(self) -> None:
+        for name, value in {
+            "Cache-Control": "no-cache",
+            **(ISOLATION if self.isolated else {}),
+        }.items():
+            self.send_header(name, value)
+        super().end_headers()
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # A page may close while it downloads.
+            super().handle()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+@contextmanager
+def serving(directory: Path, *, isolated: bool = True, port: int = 0) -> Iterator[str]:
+    """Serves files from another thread, and gives their address. Port 0 is any that is free."""
+    if not directory.is_dir():
+        raise NotADirectoryError(f"{directory} is not a directory")
+    handler = partial(_Handler, directory=directory, isolated=isolated)
+    with ThreadingHTTPServer(("127.0.0.1", port), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def chromium(program: str | None = None, *, webgpu: bool = True) -> Iterator[Browser]:
+    """A headless browser. With `webgpu` it has an adapter even where there is no GPU."""
+    names = [program] if program else ["chromium", "chromium-browser", "google-chrome"]
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        raise DeviceUnavailableError(
+            f"cannot find {' or '.join(names)}; on Debian: sudo apt-get install chromium"
+        )
+    try:
+        from playwright.sync_api import sync_playwright
+    except ImportError as error:
+        raise DeviceUnavailableError(
+            "driving a browser needs Playwright: pip install 'stepwell[browser]'"
+        ) from error
+    flags = ["--enable-unsafe-webgpu" if webgpu else "--disable-features=WebGPUService"]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path, args=flags) as browser,
+    ):
+        yield browser
+
+
+@contextmanager
+def blank_page(browser: Browser, directory: Path, *, isolated: bool = True) -> Iterator[Page]:
+    """An empty page that lies in `directory`, so that it can import the modules there."""
+    with serving(directory, isolated=isolated) as address, browser.new_page() as page:
+        url, headers = f"{address}stepwell-blank.html", ISOLATION if isolated else {}
+        page.route(
+            url, lambda route: route.fulfill(content_type="text/html", headers=headers), times=1
+        )
+        page.goto(url)
+        yield page
