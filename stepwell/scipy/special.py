@@ -1,0 +1,3 @@
+"""Special functions, with the signatures and meanings of `jax.scipy.special`."""
+
+from stepwell.frontend.special import *  # noqa: F403
