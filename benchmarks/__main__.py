@@ -1,45 +1,125 @@
-"""Times Stepwell beside its peers. docs/benchmarks.md has the method."""
+"""Times Stepwell beside its peers. With no command, on every target that the machine has."""
 
 from __future__ import annotations
 
 import argparse
+import datetime
 import json
 import os
+import sys
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from benchmarks import report, runner, tables
-from benchmarks.contenders import contenders
+from benchmarks import chart, report, runner, tables
+from benchmarks.contenders import OURS, contenders
+
+QUICK_HOSTS = {"wasm": ["node", "one-thread"], "cuda": ["python"], "webgpu": ["python"]}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("target", choices=tables.TUNED)
-    parser.add_argument("--rows", nargs="+")
-    parser.add_argument("--peers", nargs="+")
-    parser.add_argument("--untuned", action="store_true")
-    parser.add_argument("--small", action="store_true")
-    parser.add_argument("--kernels", action="store_true")
-    parser.add_argument("--json", type=Path)
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument("--timeout", type=float, default=120)
-    options = parser.parse_args()
-    rows = (tables.UNTUNED if options.untuned else tables.TUNED)[options.target]
-    rows = [row for row in rows if not options.rows or row.name in options.rows]
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    commands = top.add_subparsers(dest="command")
+    for target in tables.TUNED:
+        add = commands.add_parser(target, help=f"time the {target} rows").add_argument
+        everyone = contenders(target, small=False)
+        peers = ["none", *dict.fromkeys(x.name for x in everyone if x.name != OURS)]
+        hosts = [*dict.fromkeys(x.host for x in everyone)]
+        add("--rows", nargs="+", help="only the rows of these names")
+        add("--peers", nargs="+", choices=peers, help="only these peers")
+        add("--hosts", nargs="+", choices=hosts, help="only the contenders that run in these")
+        add("--quick", action="store_true", help=f"no peers, and hosts {QUICK_HOSTS[target]}")
+        add("--untuned", action="store_true", help="the shapes that are never tuned on")
+        add("--small", action="store_true", help="miniature shapes, with the CPU in place of CUDA")
+        add("--kernels", action="store_true", help="count our launches, and on a GPU time each")
+        add("--json", type=Path, metavar="FILE", help="write the results, after every row")
+        add("--jobs", type=int, default=os.cpu_count(), help="processes that compile at once")
+        add("--timeout", type=float, default=150, help="seconds to compile a row, or to time it")
+    add = commands.add_parser("render", help="print saved results as Markdown").add_argument
+    add("files", nargs="+", type=Path, help="JSON of one table; several are merged")
+    add("--svg", type=Path, metavar="FILE", help="write a chart of the first comparison")
+    return top
+
+
+def measure(options: argparse.Namespace) -> bool:
+    """Whether all of our own results were right."""
+    target = options.command
+    rows = (tables.UNTUNED if options.untuned else tables.TUNED)[target]
+    names = [row.name for row in rows]
+    if unknown := sorted(set(options.rows or ()) - set(names)):
+        sys.exit(f"unknown rows {', '.join(unknown)}; the rows are {', '.join(names)}")
+    peers = options.peers or (["none"] if options.quick else None)
+    hosts = options.hosts or (QUICK_HOSTS[target] if options.quick else None)
+    rows = [row for row in rows if _is_chosen(row.name, options.rows)]
     chosen = [
-        who
-        for who in contenders(options.target, options.small)
-        if who.is_ours or not options.peers or who.name in options.peers
+        x
+        for x in contenders(target, options.small)
+        if _is_chosen(x.host, hosts) and (x.name == OURS or _is_chosen(x.name, peers))
     ]
-    job = {"kernels": options.kernels, "bursts": 7, "burst_seconds": 0.02}
-    results = []
-    for row in runner.run(
-        rows, chosen, runner.Settings(options.small, options.jobs, options.timeout, job)
-    ):
-        print(report.line(row), flush=True)
-        results.append(row)
+    job = {
+        "kernels": options.kernels,
+        # A Wasm engine needs time to swap in its optimised code.
+        "warm_seconds": 0.3 if target == "wasm" and not options.small else 0.05,
+        "burst_seconds": 0.002 if options.small else 0.02,
+        "bursts": 9,
+    }
+    settings = runner.Settings(options.small, max(options.jobs, 1), options.timeout, job)
+    run: report.Run = {
+        "target": target,
+        "untuned": options.untuned,
+        "small": options.small,
+        "date": datetime.date.today().isoformat(),
+        "cores": os.cpu_count(),
+        "rows": [],
+    }
+    for row in runner.run(rows, chosen, settings):
+        print(*report.progress(row), sep="\n", flush=True)
+        run["rows"].append(row)
         if options.json:
-            options.json.write_text(json.dumps({"rows": results}))
+            options.json.parent.mkdir(parents=True, exist_ok=True)
+            options.json.write_text(json.dumps(run, indent=1) + "\n")
+    print(f"\n{report.markdown(run)}", flush=True)
+    ours = [row["results"][x.label] for row in run["rows"] for x in chosen if x.name == OURS]
+    return not any("failure" in way for ways in ours for way in ways)
+
+
+def _is_chosen(name: str, chosen: Collection[str] | None) -> bool:
+    return chosen is None or name in chosen
+
+
+def available_commands() -> Iterator[list[str]]:
+    from stepwell.backends.device import DeviceUnavailableError
+    from stepwell.backends.devices import get_device
+
+    hardware = []
+    for target in tables.TUNED:
+        try:
+            if get_device(target).is_emulated:
+                print(f"{target} is left out: its only adapter is emulated")
+            else:
+                hardware.append(target)
+        except DeviceUnavailableError as error:
+            print(f"{target} is left out: {error}")
+    for target in hardware:
+        hosts = {x.host for x in contenders(target, small=False)} - ({"cuda"} - {*hardware})
+        yield [target, "--json", f"build/benchmarks/{target}.json", "--hosts", *hosts]
+
+
+def main() -> int:
+    options = parser().parse_args()
+    if options.command is None:
+        verdicts = [measure(parser().parse_args(command)) for command in available_commands()]
+        return int(not all(verdicts))
+    if options.command != "render":
+        return int(not measure(options))
+    try:
+        run = report.merged([json.loads(path.read_text()) for path in options.files])
+    except (OSError, ValueError) as error:
+        sys.exit(str(error))
+    print(report.markdown(run), end="")
+    if options.svg:
+        options.svg.write_text(chart.svg(report.tables(run)[0]))
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

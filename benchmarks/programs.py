@@ -97,7 +97,7 @@ def gpt_decode(
 def lstm(m: Module, xs: Array, input_weights: Array, hidden_weights: Array, bias: Array) -> Array:
     def cell(carry: Tree, projected: Array) -> Tree:
         h, c = carry
-        i, f, g, o = m.numpy.split(projected + h @ hidden_weights, 4, -1)
+        i, f, g, o = m.lax.split(projected + h @ hidden_weights, [h.shape[1]] * 4, 1)
         c = m.nn.sigmoid(f) * c + m.nn.sigmoid(i) * m.numpy.tanh(g)
         h = m.nn.sigmoid(o) * m.numpy.tanh(c)
         return (h, c), h
@@ -137,7 +137,7 @@ def _adam(m: Module, state: Tree, loss_of: Callable[[Tree], Array]) -> Tree:
 def _project(m: Module, block: Tree, x: Array, heads: int) -> list[Array]:
     """A transformer block up to its attention: queries, keys and values."""
     norm, qkv = block[:2]
-    parts = m.numpy.split(_linear(layer_norm(m, x, *norm), *qkv), 3, -1)
+    parts = m.lax.split(_linear(layer_norm(m, x, *norm), *qkv), [x.shape[2]] * 3, 2)
     return [part.reshape(*x.shape[:2], heads, -1) for part in parts]
 
 

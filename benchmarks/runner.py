@@ -58,12 +58,12 @@ class Worker:
 
     def prepare(self) -> None:
         job = self.folder / "job.json"
-        fields = {**self.settings.job, **self.contender.settings, "workload": str(self.workload)}
-        job.write_text(json.dumps(fields))
+        paths = {"workload": str(self.workload), "folder": str(self.folder)}
+        job.write_text(json.dumps({**self.settings.job, **self.contender.settings, **paths}))
         caches = dict.fromkeys(_CACHES, str(self.folder))
         with (self.folder / "log").open("w") as log:
             self.process = subprocess.Popen(
-                [*self.contender.command, str(job)],
+                [sys.executable, "-m", f"benchmarks.workers.{self.contender.worker}", str(job)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -134,9 +134,9 @@ def _wave(
                 "group": row.group,
                 "sizes": row.sizes,
                 "flops": workload.flops,
-                "bytes": workload.traffic * 4,
+                "bytes": workload.traffic * (2 if row.precision == "bf16" else 4),
                 "results": {
-                    worker.contender.name: [
+                    worker.contender.label: [
                         _checked(way, expected, TOLERANCES[row.precision])
                         for way in worker.measure()
                     ]

@@ -35,7 +35,7 @@ class Workload:
 def matmul(m: int, k: int, n: int, batch: int = 0, transposed: str = "") -> Workload:
     lead = (batch,) if batch else ()
     a = Normal((*lead, k, m) if "a" in transposed else (*lead, m, k))
-    b = Normal((*lead, n, k) if "b" in transposed else (*lead, k, n))
+    b = Normal((*lead, n, k) if "b" in transposed else (*lead, k, n), k**-0.5)
     flops = 2 * max(batch, 1) * m * k * n
     return Workload("matmul", [a, b], {"transposed": transposed}, flops=flops)
 
@@ -79,7 +79,8 @@ def column_sums(rows: int, columns: int) -> Workload:
 
 
 def conv(batch: int, channels: int, side: int, features: int, window: int, stride: int) -> Workload:
-    inputs = [Normal((batch, channels, side, side)), Normal((features, channels, window, window))]
+    filters = Normal((features, channels, window, window), channels**-0.5 / window)
+    inputs = [Normal((batch, channels, side, side)), filters]
     flops = 2 * batch * features * len(range(0, side, stride)) ** 2 * channels * window**2
     return Workload("conv", inputs, {"stride": stride}, flops=flops)
 

@@ -7,21 +7,29 @@ from functools import partial
 
 import stepwell
 from benchmarks.workers.protocol import Job, Measurement, Way, serve
-from benchmarks.workers.traced import way_of
+from benchmarks.workers.traced import function_of, way_of
 from benchmarks.workloads import Workload
 from stepwell.backends.gpu.device import GpuDevice, Span
+from stepwell.backends.wasm.capabilities import WASM
+from stepwell.dialects.kernel import LaunchOp
+from stepwell.passes.pipelines import lower
 
 
 def prepare(job: Job, workload: Workload) -> Way:
     way = way_of(stepwell, workload)
-    way.details = partial(details, job, way)
+    way.details = partial(details, job, workload, way)
     return way
 
 
-def details(job: Job, way: Way) -> Measurement:
+def details(job: Job, workload: Workload, way: Way) -> Measurement:
     [device] = stepwell.devices()
+    found: Measurement = {"device": device.device_kind}
     if not isinstance(device, GpuDevice):
-        return {}
+        if job["kernels"]:
+            module = function_of(stepwell, workload).lower(*workload.arrays()).compiler_ir()
+            lower(module, WASM)
+            found["launch_count"] = sum(isinstance(op, LaunchOp) for op in module.walk())
+        return found
 
     def spans(each_launch: bool) -> list[Span]:
         with device.timed(each_launch=each_launch) as timed:
@@ -29,10 +37,10 @@ def details(job: Job, way: Way) -> Measurement:
         return timed
 
     totals = [sum(span.seconds for span in spans(False)) for _ in range(job["bursts"])]
-    found: Measurement = {"kernel_seconds": statistics.median(totals), "device": device.device_kind}
+    found["kernel_seconds"] = statistics.median(totals)
     if job["kernels"]:
-        runs = zip(*(spans(True) for _ in range(3)), strict=True)
-        found["launches"] = [min(launch) for launch in runs]
+        launches = [min(runs) for runs in zip(*(spans(True) for _ in range(3)), strict=True)]
+        found |= {"launches": launches, "launch_count": len(launches)}
     return found
 
 

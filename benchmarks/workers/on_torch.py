@@ -62,8 +62,10 @@ def ways(job: Job, workload: Workload) -> dict[str, Callable[[], Way]]:
     forms = {"eager": (program, uncompiled)}
     if workload.program not in torch_programs.LIBRARY_CALLS:
         forms["compiled"] = (program, partial(torch.compile, dynamic=False))
-    for name, other in torch_programs.ALTERNATIVES.get(workload.program, {}).items():
-        forms[name] = (other, uncompiled)
+    if workload.program == "lstm":
+        forms["nn.LSTM"] = (torch_programs.lstm_module, uncompiled)
+    if workload.program == "attention" and workload.precision == "bf16" and device == "cuda":
+        forms["cuDNN"] = (torch_programs.attention_cudnn, uncompiled)
     # A graph is never slower, and its first call includes that of the form it replays.
     as_graph = device == "cuda"
     suffix = ", CUDA graph" if as_graph else ""

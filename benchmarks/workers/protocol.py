@@ -38,14 +38,19 @@ class Way:
     settle: Callable[[], Callable[[], Tree]] | None = None
     """Makes a faster `call`, after the first."""
     details: Callable[[], Measurement] = dict
+    """Adds to what the clock measured, or replaces it."""
+
+
+def read_job() -> tuple[Job, Workload]:
+    job = json.loads(Path(sys.argv[1]).read_text())
+    return job, pickle.loads(Path(job["workload"]).read_bytes())
 
 
 def serve(ways: Callable[[Job, Workload], dict[str, Callable[[], Way]]]) -> None:
     # Libraries print too, so the conversation moves to a descriptor of its own.
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    job = json.loads(Path(sys.argv[1]).read_text())
-    workload = pickle.loads(Path(job["workload"]).read_bytes())
+    job, workload = read_job()
     prepared, failures = [], []
     for name, make in ways(job, workload).items():
         try:
@@ -55,9 +60,7 @@ def serve(ways: Callable[[Job, Workload], dict[str, Callable[[], Way]]]) -> None
             failures.append({"way": name, "failure": traceback.format_exc(-4)})
     print("ready", file=channel, flush=True)
     sys.stdin.readline()
-    timed = [
-        {**first, "seconds": _warm_calls(way, job), **way.details()} for way, first in prepared
-    ]
+    timed = [{**first, "seconds": warm_calls(way, job), **way.details()} for way, first in prepared]
     print(json.dumps(timed + failures), file=channel, flush=True)
 
 
@@ -74,7 +77,7 @@ def _first_call(way: Way) -> Measurement:
     return {"first_seconds": seconds, "samples": samples}
 
 
-def _warm_calls(way: Way, job: Job) -> float:
+def warm_calls(way: Way, job: Job) -> float:
     """The median, over bursts of calls with one wait at the end, of the time for a call."""
 
     def burst(calls: int) -> float:
@@ -84,7 +87,7 @@ def _warm_calls(way: Way, job: Job) -> float:
         way.wait(way.call())
         return (time.perf_counter() - start) / calls
 
-    calls = 1
-    for _ in range(3):
+    calls, warm = 1, time.perf_counter() + job["warm_seconds"]
+    while time.perf_counter() < warm:
         calls = math.ceil(job["burst_seconds"] / burst(calls))
     return statistics.median(burst(calls) for _ in range(job["bursts"]))

@@ -63,9 +63,9 @@ def attention(compile: Compile, *inputs: Tensor) -> Call:
     return partial(_attention, *inputs)
 
 
-def attention_by(backend: SDPBackend, compile: Compile, *inputs: Tensor) -> Call:
+def attention_cudnn(compile: Compile, *inputs: Tensor) -> Call:
     def call() -> Tensor:
-        with sdpa_kernel(backend):
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
             return _attention(*inputs)
 
     return call
@@ -151,11 +151,6 @@ def lstm_module(
 
 LIBRARY_CALLS = {"matmul", "conv", "attention"}
 """The programs that are one call of a library, and leave nothing to compile."""
-
-ALTERNATIVES: dict[str, dict[str, Callable[..., Call]]] = {
-    "attention": {"cuDNN": partial(attention_by, SDPBackend.CUDNN_ATTENTION)},
-    "lstm": {"nn.LSTM": lstm_module},
-}
 
 
 def _linear(x: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
