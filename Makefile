@@ -11,7 +11,8 @@ demo: $(VENV)/.has-demo
 
 test: $(VENV)/.has-dev system-packages
 	$(BIN)/lit -sv -j $(JOBS) tests
-	$(BIN)/pytest -q -rsfE -n $(JOBS) -m "not slow" --junitxml=build/test.xml
+	@rm -rf build/wgsl
+	$(BIN)/pytest -q -rsfE -n $(JOBS) -m "not slow" --junitxml=build/test.xml --record-wgsl=build/wgsl
 
 test-slow: $(VENV)/.has-dev system-packages
 	$(BIN)/pytest -q -rsfE -n $(JOBS) -m slow --junitxml=build/test-slow.xml

@@ -1,6 +1,8 @@
 """Fixtures for the whole suite. A test that takes `device` runs once on each of `--devices`."""
 
 import os
+import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,11 +11,31 @@ import stepwell as sw
 from stepwell.backends.device import DeviceUnavailableError
 
 
-def pytest_configure():
+def pytest_configure(config):
     os.environ.setdefault("STEPWELL_VERIFY", "1")
+    if folder := config.getoption("record_wgsl"):
+        _record_wgsl(Path(folder))
+
+
+def _record_wgsl(folder):
+    """Saves each shader that a WebGPU device loads, for a slow test to give to Chromium."""
+    from stepwell.backends.web.programs import browser_source
+    from stepwell.backends.webgpu.runtime import WebGpuDevice
+
+    load_kernels = WebGpuDevice.load_kernels
+
+    def recording(device, kernels):
+        for shader in kernels:
+            source = browser_source(shader).encode()
+            (folder / f"{shader['name'][:80]}-{zlib.crc32(source):08x}.wgsl").write_bytes(source)
+        return load_kernels(device, kernels)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    WebGpuDevice.load_kernels = recording
 
 
 def pytest_addoption(parser):
+    parser.addoption("--record-wgsl", metavar="DIR", help="where to save the shaders that are run")
     parser.addoption(
         "--devices",
         default="wasm,webgpu",
