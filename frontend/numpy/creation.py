@@ -21,12 +21,12 @@ from stepwell.frontend.tracing import from_host
 # fmt: off
 __all__ = [
     "arange", "array", "asarray", "astype", "copy", "empty", "empty_like", "eye", "from_dlpack",
-    "full", "full_like", "identity", "ones", "ones_like", "zeros", "zeros_like",
+    "frombuffer", "full", "full_like", "identity", "ones", "ones_like", "zeros", "zeros_like",
 ]
 # fmt: on
 
 
-def _placed(x: Array, device: Any) -> Array:
+def placed(x: Array, device: Any) -> Array:
     placed: Array = x if device is None else device_put(x, device)
     return placed
 
@@ -46,7 +46,7 @@ def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = False, device: Any = Non
     """Floats truncate to integers and saturate; integers wrap. The result is not weak."""
     dtype = canonical(dtype)
     is_done = isinstance(x, Array) and x.dtype == dtype and not x.weak_type and not copy
-    return _placed(x if is_done else _astype(x, dtype), device)
+    return placed(x if is_done else _astype(x, dtype), device)
 
 
 def _from_sequence(nested: Any, dtype: DType | None) -> Array:
@@ -77,18 +77,18 @@ def asarray(
     wanted = None if dtype is None else canonical(dtype)
     if isinstance(a, Array):
         result = a if wanted is None else astype(a, wanted)
-        return _placed(a.copy() if copy and result is a else result, device)
+        return placed(a.copy() if copy and result is a else result, device)
     if isinstance(a, list | tuple):
-        return _placed(_from_sequence(a, wanted), device)
+        return placed(_from_sequence(a, wanted), device)
     if a is None or isinstance(a, str | dict | set):
         raise TypeError(f"cannot make an array from {a!r:.80}")
     data = a if isinstance(a, PYTHON_NUMBERS) else np.asarray(a)
     if wanted is None:
         spec = spec_of(data)
-        return _placed(from_host(host_array(data, spec.type.dtype), spec.weak), device)
+        return placed(from_host(host_array(data, spec.type.dtype), spec.weak), device)
     if isinstance(data, np.ndarray) and category(data.dtype) in "iu" and data.itemsize < 8:
         data = data.astype(wanted)  # Its type was chosen, so this is a cast, as in `astype`.
-    return _placed(from_host(host_array(data, wanted)), device)
+    return placed(from_host(host_array(data, wanted)), device)
 
 
 def array(
@@ -176,11 +176,11 @@ def arange(
     if bounds[2] == 0:
         raise ValueError("arange: the step cannot be zero")
     if any(isinstance(x, float | complex) for x in bounds):
-        return _placed(from_host(np.arange(*bounds, dtype=dtype)), device)
+        return placed(from_host(np.arange(*bounds, dtype=dtype)), device)
     numbers = range(*bounds)
     ends = host_array([*numbers[:1], *numbers[-1:]] or [0], dtype)
     by = np.asarray(numbers.step).astype(dtype)
-    return _placed(_progression(ends[0], by, len(numbers)), device)
+    return placed(_progression(ends[0], by, len(numbers)), device)
 
 
 @operation
@@ -193,8 +193,13 @@ def eye(
 ) -> Array:
     """Ones on the diagonal that lies `k` above the main one."""
     shape = as_shape([N, N if M is None else M])
-    return _placed(_eye(k, shape, canonical(dtype)), device)
+    return placed(_eye(k, shape, canonical(dtype)), device)
 
 
 def identity(n: int, dtype: DTypeLike = None) -> Array:
     return eye(n, dtype=dtype)
+
+
+def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> Array:
+    """A vector of `count` elements, copied from the bytes that start at `offset`."""
+    return asarray(np.frombuffer(buffer, dtype, count, offset))

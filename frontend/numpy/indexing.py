@@ -38,7 +38,11 @@ from stepwell.frontend.promotion import (
     require_category,
 )
 
-__all__ = ["take", "take_along_axis"]
+# fmt: off
+__all__ = [
+    "fill_diagonal", "put_along_axis", "take", "take_along_axis",
+]
+# fmt: on
 
 
 class _Axis(NamedTuple):
@@ -347,6 +351,15 @@ def take(
     return get(x, index, mode=mode or "fill", fill_value=fill_value, wrap_negative_indices=wrap)
 
 
+def _along_axis(name: str, arr: Array, indices: Array, axis: int | None) -> tuple[Array, Any]:
+    """The array, flattened if there is no axis, and a full index into it."""
+    x, along = (ravel(arr), 0) if axis is None else (arr, as_axis(axis, arr.ndim))
+    require_category(f"{name}: the indices", indices, "iu")
+    if indices.ndim != x.ndim:
+        raise ValueError(f"{name}: shapes {x.shape} and {indices.shape} differ in rank")
+    return x, tuple(indices if n == along else coordinates(x.shape, n) for n in range(x.ndim))
+
+
 @operation
 def take_along_axis(
     arr: Array,
@@ -358,15 +371,42 @@ def take_along_axis(
     wrap_negative_indices: bool = True,
 ) -> Array:
     """Picks along one axis, with indices of their own for each position on the other axes."""
-    x, along = (ravel(arr), 0) if axis is None else (arr, as_axis(axis, arr.ndim))
-    require_category("take_along_axis: the indices", indices, "iu")
-    if indices.ndim != x.ndim:
-        raise ValueError(f"take_along_axis: shapes {x.shape} and {indices.shape} differ in rank")
-    index = [indices if n == along else coordinates(x.shape, n) for n in range(x.ndim)]
+    x, index = _along_axis("take_along_axis", arr, indices, axis)
     wrap = wrap_negative_indices
-    return get(x, (*index,), mode=mode or "fill", fill_value=fill_value, wrap_negative_indices=wrap)
+    return get(x, index, mode=mode or "fill", fill_value=fill_value, wrap_negative_indices=wrap)
 
 
 def coordinates(shape: Shape, axis: int) -> Array:
     """The indices along one axis of `shape`, ready to broadcast along the others."""
     return iota(tuple(size if n == axis else 1 for n, size in enumerate(shape)), axis)
+
+
+def _refuse_in_place(name: str, inplace: bool) -> None:
+    if inplace:
+        raise ValueError(f"{name}: arrays are immutable\n  hint: pass `inplace=False` for a copy")
+
+
+@operation
+def put_along_axis(
+    arr: Array,
+    indices: Array,
+    values: Array,
+    axis: int | None,
+    inplace: bool = True,
+    *,
+    mode: Any = None,
+) -> Array:
+    """A copy with `values` in the places that `take_along_axis` would read."""
+    _refuse_in_place("put_along_axis", inplace)
+    x, index = _along_axis("put_along_axis", arr, indices, axis)
+    return x.at[index].set(values, mode=mode).reshape(arr.shape)
+
+
+@operation
+def fill_diagonal(a: Array, val: Array, wrap: bool = False, *, inplace: bool = True) -> Array:
+    """A copy with the elements of `val`, repeated as needed, on the main diagonal."""
+    _refuse_in_place("fill_diagonal", inplace)
+    if wrap or a.ndim < 2:
+        raise ValueError(f"fill_diagonal: cannot fill shape {a.shape} with wrap={wrap}")
+    places = iota((min(a.shape),), 0)
+    return a.at[(places,) * a.ndim].set(take(val, places, mode="wrap"), unique_indices=True)

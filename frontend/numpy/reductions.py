@@ -23,8 +23,8 @@ from stepwell.frontend.promotion import (
 
 # fmt: off
 __all__ = [
-    "all", "amax", "amin", "any", "argmax", "argmin", "cumprod", "cumsum", "max", "mean", "min",
-    "prod", "sum",
+    "all", "amax", "amin", "any", "argmax", "argmin", "cumprod", "cumsum", "cumulative_prod",
+    "cumulative_sum", "max", "mean", "min", "prod", "sum",
 ]
 # fmt: on
 
@@ -237,3 +237,28 @@ def cumsum(a: Array, axis: int | None = None, dtype: DTypeLike = None, out: None
 def cumprod(a: Array, axis: int | None = None, dtype: DTypeLike = None, out: None = None) -> Array:
     refuse_out("cumprod", out)
     return accumulate(_summand(a, dtype, promote_integers=False), "mul", axis)
+
+
+def _cumulative(kind: str, x: Array, axis: int | None, dtype: DTypeLike, initial: bool) -> Array:
+    if not x.ndim or (axis is None and x.ndim > 1):
+        raise ValueError(f"cannot accumulate along axis {axis} of shape {x.shape}")
+    along = as_axis(axis or 0, x.ndim)
+    result = accumulate(_summand(x, dtype, promote_integers=True), kind, along)
+    fill = alu.identity(kind, result.dtype)
+    return bind(tensor.pad_axis, result, fill=fill, axis=along, low=int(initial), high=0)
+
+
+@operation
+def cumulative_sum(
+    x: Array, /, *, axis: int | None = None, dtype: DTypeLike = None, include_initial: bool = False
+) -> Array:
+    """Running sums, which with `include_initial` start from that of no elements."""
+    return _cumulative("add", x, axis, dtype, include_initial)
+
+
+@operation
+def cumulative_prod(
+    x: Array, /, *, axis: int | None = None, dtype: DTypeLike = None, include_initial: bool = False
+) -> Array:
+    """Running products, which with `include_initial` start from that of no elements."""
+    return _cumulative("mul", x, axis, dtype, include_initial)

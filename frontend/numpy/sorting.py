@@ -12,7 +12,7 @@ from stepwell.frontend.numpy.creation import iota
 from stepwell.frontend.numpy.shapes import flip, ravel
 from stepwell.frontend.promotion import ShapeError, as_axis
 
-__all__ = ["argsort", "sort"]
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort"]
 
 
 @operation
@@ -49,3 +49,22 @@ def argsort(
     """The indices that would sort the array."""
     x, along = (ravel(a), 0) if axis is None else (a, as_axis(axis, a.ndim))
     return sort_together([x, iota(x.shape, along, int)], along, descending=descending)[1]
+
+
+@operation
+def lexsort(keys: Sequence[Array], axis: int = -1) -> Array:
+    """The indices that would sort by the last key, then by the one before it, and so on."""
+    if not keys:
+        raise TypeError("lexsort: there must be at least one key")
+    indices = iota(keys[0].shape, as_axis(axis, keys[0].ndim), int)
+    return sort_together([*reversed(keys), indices], axis, len(keys))[-1]
+
+
+def partition(a: Array, kth: int, axis: int = -1) -> Array:
+    """An order in which nothing before place `kth` is greater, and nothing after it less."""
+    return sort(a, axis)
+
+
+def argpartition(a: Array, kth: int, axis: int = -1) -> Array:
+    """The indices that would `partition` the array."""
+    return argsort(a, axis)
