@@ -2,3 +2,4 @@
 
 from stepwell.frontend.numpy import *  # noqa: F403
 from stepwell.numpy import fft as fft
+from stepwell.numpy import linalg as linalg
