@@ -2,9 +2,13 @@
 
 from stepwell import debug as debug
 from stepwell import errors as errors
+from stepwell import image as image
 from stepwell import lax as lax
 from stepwell import nn as nn
 from stepwell import numpy as numpy
+from stepwell import ops as ops
+from stepwell import random as random
+from stepwell import scipy as scipy
 from stepwell import tree as tree
 from stepwell import tree_util as tree_util
 from stepwell import typing as typing
