@@ -22,6 +22,7 @@ NAMESPACE = "stepwell"
 
 
 def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDef]:
+    """The leaves, with dictionaries in the order of their keys, and the structure around them."""
     return optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
 
 
@@ -33,14 +34,17 @@ def _with_sorted_keys(node: Any) -> Any:
 
 
 def unflatten(treedef: PyTreeDef, leaves: Iterable[Any]) -> Any:
+    """The pytree of this structure that holds these leaves."""
     return treedef.traverse(leaves, _with_sorted_keys)
 
 
 def leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:
+    """The leaves, in the order of `flatten`."""
     return flatten(tree, is_leaf)[0]
 
 
 def structure(tree: Any, is_leaf: IsLeaf = None) -> PyTreeDef:
+    """A pytree without its leaves."""
     return flatten(tree, is_leaf)[1]
 
 
@@ -60,11 +64,13 @@ def reduce(
     initializer: Any = _MISSING,
     is_leaf: IsLeaf = None,
 ) -> Any:
+    """Folds a function over the leaves."""
     start = () if initializer is _MISSING else (initializer,)
     return functools.reduce(function, leaves(tree, is_leaf), *start)
 
 
 def all_(tree: Any, *, is_leaf: IsLeaf = None) -> bool:
+    """Whether every leaf is true."""
     return all(leaves(tree, is_leaf))
 
 
@@ -140,11 +146,13 @@ def keystr(keys: KeyPath, *, simple: bool = False, separator: str = "") -> str:
 def flatten_with_path(
     tree: Any, is_leaf: IsLeaf = None
 ) -> tuple[list[tuple[KeyPath, Any]], PyTreeDef]:
+    """Like `flatten`, with each leaf paired with the keys that lead to it."""
     values, treedef = flatten(tree, is_leaf)
     return list(zip(paths(treedef), values, strict=True)), treedef
 
 
 def leaves_with_path(tree: Any, is_leaf: IsLeaf = None) -> list[tuple[KeyPath, Any]]:
+    """Each leaf, paired with the keys that lead to it."""
     return flatten_with_path(tree, is_leaf)[0]
 
 

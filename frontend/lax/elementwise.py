@@ -18,13 +18,14 @@ from stepwell.frontend.promotion import ShapeError, convert, elementwise, promot
 
 # fmt: off
 __all__ = [
-    "RoundingMethod", "abs", "add", "atan2", "bitcast_convert_type", "bitwise_and", "bitwise_not",
-    "bitwise_or", "bitwise_xor", "ceil", "clamp", "clz", "complex", "conj", "convert_element_type",
-    "cos", "div", "eq", "erf", "erfc", "exp", "expm1", "floor", "ge", "gt", "imag", "integer_pow",
-    "is_finite", "le", "log", "log1p", "logistic", "lt", "max", "min", "mul", "ne", "neg",
+    "RoundingMethod", "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh",
+    "bitcast_convert_type", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "cbrt",
+    "ceil", "clamp", "clz", "complex", "conj", "convert_element_type", "cos", "cosh", "div", "eq",
+    "erf", "erfc", "exp", "exp2", "expm1", "floor", "ge", "gt", "imag", "integer_pow", "is_finite",
+    "le", "log", "log1p", "logistic", "lt", "max", "min", "mul", "ne", "neg", "nextafter",
     "population_count", "pow", "real", "reciprocal", "rem", "round", "rsqrt", "select", "select_n",
-    "shift_left", "shift_right_arithmetic", "shift_right_logical", "sign", "sin", "sqrt", "square",
-    "sub", "tan", "tanh",
+    "shift_left", "shift_right_arithmetic", "shift_right_logical", "sign", "sin", "sinh", "sqrt",
+    "square", "sub", "tan", "tanh",
 ]
 # fmt: on
 
@@ -92,6 +93,9 @@ ge = _primitive("ge", alu.le, swapped=True)
 
 conj, integer_pow, is_finite, pow = jnp.conj, ufuncs.integer_pow, jnp.isfinite, jnp.power
 reciprocal, sign, square = jnp.reciprocal, jnp.sign, jnp.square
+asin, acos, atan, sinh, cosh = jnp.asin, jnp.acos, jnp.atan, jnp.sinh, jnp.cosh
+asinh, acosh, atanh = jnp.asinh, jnp.acosh, jnp.atanh
+cbrt, exp2, nextafter = jnp.cbrt, jnp.exp2, jnp.nextafter
 
 
 def _shift_right(name: str, kind: str) -> Callable[..., Array]:
@@ -152,6 +156,7 @@ def select_n(which: Array, *cases: Array) -> Array:
 
 @operation
 def select(pred: Array, on_true: Array, on_false: Array) -> Array:
+    """`on_true` where `pred` holds and `on_false` elsewhere. Nothing broadcasts but a scalar."""
     require_category("select: the predicate", pred, "b")
     return select_n(pred, on_false, on_true)
 

@@ -52,6 +52,7 @@ def slice_in_dim(
 
 @operation
 def index_in_dim(operand: Array, index: int, axis: int = 0, keepdims: bool = True) -> Array:
+    """The slice at one static index of an axis."""
     size = operand.shape[as_axis(axis, operand.ndim)]
     if not -size <= index < size:
         raise IndexError(f"index {index} is out of bounds for axis {axis} of {operand.shape}")
@@ -102,6 +103,7 @@ def dynamic_slice_in_dim(
     *,
     allow_negative_indices: bool = True,
 ) -> Array:
+    """`dynamic_slice` along one axis."""
     along = as_axis(axis, operand.ndim)
     sizes = (*operand.shape[:along], slice_size, *operand.shape[along + 1 :])
     indices = [start_index] * operand.ndim  # The window fills the other axes, so any start will do.
@@ -117,6 +119,7 @@ def dynamic_index_in_dim(
     *,
     allow_negative_indices: bool = True,
 ) -> Array:
+    """The slice at one computed index of an axis."""
     wrap = allow_negative_indices
     item = dynamic_slice_in_dim(operand, index, 1, axis, allow_negative_indices=wrap)
     return item if keepdims else jnp.squeeze(item, axis)
@@ -150,6 +153,7 @@ def dynamic_update_slice_in_dim(
     *,
     allow_negative_indices: bool = True,
 ) -> Array:
+    """`dynamic_update_slice` along one axis."""
     indices = {as_axis(axis, operand.ndim): start_index}
     return _updated(operand, update, indices, allow_negative_indices)
 
@@ -158,6 +162,7 @@ def dynamic_update_slice_in_dim(
 def dynamic_update_index_in_dim(
     operand: Array, update: Array, index: Array, axis: int, *, allow_negative_indices: bool = True
 ) -> Array:
+    """`operand` with the slice at one computed index of an axis replaced."""
     update = update if update.ndim == operand.ndim else jnp.expand_dims(update, axis)
     return _updated(operand, update, {as_axis(axis, operand.ndim): index}, allow_negative_indices)
 

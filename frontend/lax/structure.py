@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any
@@ -18,14 +19,16 @@ from stepwell.frontend.numpy.products import dot_general
 from stepwell.frontend.numpy.sorting import sort_together
 from stepwell.frontend.promotion import ShapeError, as_axis
 from stepwell.frontend.specs import as_ints, as_shape
+from stepwell.frontend.transforms.control import associative_scan
 
 # fmt: off
 __all__ = [
     "Precision", "argmax", "argmin", "batch_matmul", "broadcast", "broadcast_in_dim",
-    "broadcast_shapes", "broadcasted_iota", "concatenate", "cummax", "cummin", "cumprod", "cumsum",
-    "dot", "dot_general", "expand_dims", "full", "full_like", "iota", "pad", "reduce_and",
-    "reduce_max", "reduce_min", "reduce_or", "reduce_prod", "reduce_sum", "reduce_xor", "reshape",
-    "rev", "sort", "sort_key_val", "split", "squeeze", "top_k", "transpose",
+    "broadcast_shapes", "broadcasted_iota", "collapse", "concatenate", "cumlogsumexp", "cummax",
+    "cummin", "cumprod", "cumsum", "dot", "dot_general", "expand_dims", "full", "full_like", "iota",
+    "pad", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_prod", "reduce_sum",
+    "reduce_xor", "reshape", "rev", "sort", "sort_key_val", "split", "squeeze", "top_k",
+    "transpose",
 ]
 # fmt: on
 
@@ -41,6 +44,7 @@ class Precision(Enum):
 
 
 def iota(dtype: DTypeLike, size: int) -> Array:
+    """The numbers from 0 up to, but not including, `size`."""
     return broadcasted_iota(dtype, (size,), 0)
 
 
@@ -72,24 +76,36 @@ def reshape(
     return jnp.reshape(x, as_shape(new_sizes))
 
 
+def collapse(operand: Array, start_dimension: int, stop_dimension: int | None = None) -> Array:
+    """Merges a run of axes into one."""
+    start, stop, _ = slice(start_dimension, stop_dimension).indices(operand.ndim)
+    shape = operand.shape
+    return jnp.reshape(operand, (*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
+
+
 def transpose(operand: Array, permutation: Sequence[int]) -> Array:
+    """Result axis `i` is axis `permutation[i]`."""
     return jnp.transpose(operand, permutation)
 
 
 def squeeze(array: Array, dimensions: Sequence[int]) -> Array:
+    """Drops these axes, which have size 1."""
     return jnp.squeeze(array, dimensions)
 
 
 def expand_dims(array: Array, dimensions: Sequence[int]) -> Array:
+    """Adds axes of size 1, at these places of the result."""
     return jnp.expand_dims(array, dimensions)
 
 
 def rev(operand: Array, dimensions: Sequence[int]) -> Array:
+    """Reverses these axes."""
     return jnp.flip(operand, dimensions)
 
 
 @operation
 def concatenate(operands: Sequence[Array], dimension: int) -> Array:
+    """Joins arrays of one type along an axis."""
     return jnp.concatenate(operands and same_type("concatenate", *operands), dimension)
 
 
@@ -131,6 +147,7 @@ def dot(
 
 
 def batch_matmul(lhs: Array, rhs: Array, precision: Any = None) -> Array:
+    """The matrix product over the last two axes."""
     return jnp.matmul(lhs, rhs, precision=precision)
 
 
@@ -158,12 +175,21 @@ cumsum, cumprod, cummax, cummin = map(_cumulative, ("add", "mul", "max", "min"))
 
 
 @operation
+def cumlogsumexp(operand: Array, axis: int = 0, reverse: bool = False) -> Array:
+    """`log(cumsum(exp(operand)))`, even where the powers would overflow."""
+    result: Array = associative_scan(jnp.logaddexp, operand, reverse, axis)
+    return result
+
+
+@operation
 def argmax(operand: Array, axis: int, index_dtype: DTypeLike) -> Array:
+    """The index of the first greatest element."""
     return jnp.argmax(operand, axis).astype(index_dtype)
 
 
 @operation
 def argmin(operand: Array, axis: int, index_dtype: DTypeLike) -> Array:
+    """The index of the first least element."""
     return jnp.argmin(operand, axis).astype(index_dtype)
 
 
@@ -175,6 +201,7 @@ def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: in
 
 
 def sort_key_val(keys: Array, values: Array, dimension: int = -1, is_stable: bool = True) -> Any:
+    """Sorts keys, and moves values along with them."""
     return sort((keys, values), dimension)
 
 

@@ -114,14 +114,17 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
 
 
 def full(shape: Any, fill_value: Any, dtype: DTypeLike = None, *, device: Any = None) -> Array:
+    """An array of one value, or of another array broadcast to `shape`."""
     return broadcast_to(asarray(fill_value, dtype, device=device), as_shape(shape))
 
 
 def zeros(shape: Any, dtype: DTypeLike = None, *, device: Any = None) -> Array:
+    """An array of zeros, by default floats."""
     return full(shape, 0, canonical(dtype), device=device)
 
 
 def ones(shape: Any, dtype: DTypeLike = None, *, device: Any = None) -> Array:
+    """An array of ones, by default floats."""
     return full(shape, 1, canonical(dtype), device=device)
 
 
@@ -138,10 +141,12 @@ def full_like(
 
 
 def zeros_like(a: Any, dtype: DTypeLike = None, shape: Any = None, *, device: Any = None) -> Array:
+    """Zeros in the shape and the type of `a`."""
     return full_like(a, 0, dtype, shape, device=device)
 
 
 def ones_like(a: Any, dtype: DTypeLike = None, shape: Any = None, *, device: Any = None) -> Array:
+    """Ones in the shape and the type of `a`."""
     return full_like(a, 1, dtype, shape, device=device)
 
 
@@ -197,6 +202,7 @@ def eye(
 
 
 def identity(n: int, dtype: DTypeLike = None) -> Array:
+    """The identity matrix with `n` rows."""
     return eye(n, dtype=dtype)
 
 

@@ -129,10 +129,12 @@ def shape(a: Any) -> Shape:
 
 
 def ndim(a: Any) -> int:
+    """The number of axes."""
     return len(shape(a))
 
 
 def size(a: Any, axis: Axes = None) -> int:
+    """The number of elements, in all or along some axes."""
     sizes = shape(a)
     return math.prod(sizes[along] for along in as_axes(axis, len(sizes)))
 

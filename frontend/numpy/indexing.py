@@ -29,6 +29,7 @@ from stepwell.frontend.numpy.shapes import (
     ravel,
     refuse_out,
 )
+from stepwell.frontend.numpy.ufuncs import where
 from stepwell.frontend.promotion import (
     ShapeError,
     as_axis,
@@ -37,6 +38,7 @@ from stepwell.frontend.promotion import (
     promote,
     require_category,
 )
+from stepwell.frontend.transforms.control import fori_loop
 
 # fmt: off
 __all__ = [
@@ -311,11 +313,17 @@ class Selection:
         return ones_like(self.array).at[self.index].multiply(values, **options)
 
     def apply(self, func: Callable[[Array], Array], **options: Any) -> Array:
-        """Applies an elementwise function to the selected elements, which must be distinct."""
+        """Applies an elementwise function to each element, once for each time it is selected."""
         _, arrays = _parse(self.array.shape, self.index)
-        if any(np.size(x) > 1 for x in arrays) and not options.get("unique_indices"):
-            raise NotImplementedError("at[].apply: an array of indices needs `unique_indices=True`")
-        return self.set(func(self.get(**options)), **options)
+        if options.get("unique_indices") or all(np.size(x) <= 1 for x in arrays):
+            return self.set(func(self.get(**options)), **options)
+        counts = zeros(self.array.shape, I32).at[self.index].add(1, **options)
+
+        def once_more(done: Array, x: Array) -> Array:
+            return where(done < counts, func(x), x).astype(x.dtype)
+
+        result: Array = fori_loop(0, counts.max(initial=0), once_more, self.array)
+        return result
 
 
 class Indexer:

@@ -79,6 +79,7 @@ def sum(
     where: Array | None = None,
     promote_integers: bool = True,
 ) -> Array:
+    """The sum of the elements for which `where` holds, plus `initial`."""
     refuse_out("sum", out)
     return reduce(_summand(a, dtype, promote_integers), "add", axis, keepdims, initial, where)
 
@@ -94,6 +95,7 @@ def prod(
     where: Array | None = None,
     promote_integers: bool = True,
 ) -> Array:
+    """The product of the elements for which `where` holds, times `initial`."""
     refuse_out("prod", out)
     return reduce(_summand(a, dtype, promote_integers), "mul", axis, keepdims, initial, where)
 
@@ -111,7 +113,15 @@ def _extreme(
             f"{kind}: there may be no elements along axis {axis} of shape {a.shape}\n"
             "  hint: say what the result is then, with `initial=`"
         )
-    return reduce(a, kind, axis, keepdims, initial, where)
+    if category(a.dtype) != "c":
+        return reduce(a, kind, axis, keepdims, initial, where)
+    # Complex numbers are ordered by their real parts, then by their imaginary parts.
+    real = reduce(a.real, kind, axis, True, where=where)
+    ties = (a.real == real) | ufuncs.isnan(real)
+    imag = reduce(a.imag, kind, axis, keepdims, where=ties if where is None else ties & where)
+    result = bind(alu.complex_, real.reshape(imag.shape), imag)
+    better = ufuncs.maximum if kind == "max" else ufuncs.minimum
+    return result if initial is None else better(result, convert(initial, a.dtype))
 
 
 @operation
@@ -154,6 +164,7 @@ def all(
     *,
     where: Array | None = None,
 ) -> Array:
+    """Whether no element is zero."""
     refuse_out("all", out)
     return reduce(convert(a, BOOL), "and", axis, keepdims, where=where)
 
@@ -167,6 +178,7 @@ def any(
     *,
     where: Array | None = None,
 ) -> Array:
+    """Whether some element is not zero."""
     refuse_out("any", out)
     return reduce(convert(a, BOOL), "or", axis, keepdims, where=where)
 
@@ -181,6 +193,7 @@ def mean(
     *,
     where: Array | None = None,
 ) -> Array:
+    """The mean of the elements for which `where` holds."""
     refuse_out("mean", out)
     dtype = to_inexact(a.dtype) if dtype is None else canonical(dtype)
     total = sum(a, axis, accumulator(to_inexact(dtype)), keepdims=keepdims, where=where)
@@ -229,12 +242,14 @@ def accumulate(a: Array, kind: str, axis: int | None, reverse: bool = False) -> 
 
 @operation
 def cumsum(a: Array, axis: int | None = None, dtype: DTypeLike = None, out: None = None) -> Array:
+    """Running sums along an axis, or of the flattened array."""
     refuse_out("cumsum", out)
     return accumulate(_summand(a, dtype, promote_integers=False), "add", axis)
 
 
 @operation
 def cumprod(a: Array, axis: int | None = None, dtype: DTypeLike = None, out: None = None) -> Array:
+    """Running products along an axis, or of the flattened array."""
     refuse_out("cumprod", out)
     return accumulate(_summand(a, dtype, promote_integers=False), "mul", axis)
 

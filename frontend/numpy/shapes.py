@@ -51,6 +51,7 @@ def reshape(a: Array, shape: Any, order: str = "C", *, copy: bool | None = None)
 
 @operation
 def ravel(a: Array, order: str = "C") -> Array:
+    """The elements as a vector, last axis fastest, or first axis fastest in order "F"."""
     return reshape(a, a.size, order)
 
 
@@ -68,12 +69,14 @@ permute_dims = transpose
 
 @operation
 def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
+    """Lets two axes trade places."""
     first, second = as_axis(axis1, a.ndim), as_axis(axis2, a.ndim)
     return transpose(a, [{first: second, second: first}.get(axis, axis) for axis in range(a.ndim)])
 
 
 @operation
 def matrix_transpose(x: Array, /) -> Array:
+    """Swaps the last two axes."""
     if x.ndim < 2:
         raise ValueError(f"matrix_transpose: expected at least two axes, got shape {x.shape}")
     return swapaxes(x, -1, -2)
@@ -93,6 +96,7 @@ def moveaxis(a: Array, source: Axes, destination: Axes) -> Array:
 
 @operation
 def flip(m: Array, axis: Axes = None) -> Array:
+    """Reverses some axes, or all of them."""
     return bind(tensor.reverse, m, axes=sorted(as_axes(axis, m.ndim)))
 
 
@@ -116,6 +120,7 @@ def expand_dims(a: Array, axis: int | Sequence[int]) -> Array:
 
 @operation
 def broadcast_to(array: Array, shape: Any) -> Array:
+    """Repeats an array along unit axes and new leading ones, to fill a shape."""
     shape = as_shape(shape)
     pairs = zip(reversed(array.shape), reversed(shape), strict=False)
     if array.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in pairs):
@@ -125,10 +130,12 @@ def broadcast_to(array: Array, shape: Any) -> Array:
 
 @operation
 def broadcast_arrays(*args: Array) -> list[Array]:
+    """The arrays in their common shape."""
     return broadcast(*args)
 
 
 def broadcast_shapes(*shapes: Any) -> Shape:
+    """The shape to which arrays of these shapes broadcast."""
     return common_shape(*map(as_shape, shapes))
 
 

@@ -38,6 +38,7 @@ def sort_together(
 def sort(
     a: Array, axis: int | None = -1, *, stable: bool = True, descending: bool = False
 ) -> Array:
+    """The elements in order along an axis. With `axis=None` they are flattened first."""
     x, along = (ravel(a), 0) if axis is None else (a, axis)
     return sort_together([x], along, descending=descending)[0]
 

@@ -201,7 +201,7 @@ def _quantile(name: str, whole: int, skips_nan: bool) -> Callable[..., Array]:
 
     quantile.__name__ = name
     quantile.__doc__ = (
-        f"The value that `q` parts in {whole} of the elements lie below, with the axes of `q` first."
+        f"The value above `q` parts in {whole} of the elements. The axes of `q` come first."
         + " NaN is left out." * skips_nan
     )
     return operation(quantile)
@@ -291,7 +291,7 @@ def _bincount(x: Array, weights: Array | None, length: int) -> Array:
 def bincount(
     x: Any, weights: Any = None, minlength: int = 0, *, length: int | None = None
 ) -> Array:
-    """How often each integer occurs. Negative ones count as 0, and those past `length` not at all."""
+    """How often each integer occurs. Negative ones count as 0; any past `length` are dropped."""
     x = asarray(x)
     require_category("bincount", x, "biu")
     length = known_size(

@@ -13,6 +13,7 @@ from stepwell.dialects.types import BOOL, DType, category
 from stepwell.frontend.array import Array, library
 from stepwell.frontend.dispatch import bind, operation
 from stepwell.frontend.dtypes import is_inexact, to_inexact, to_numeric
+from stepwell.frontend.numpy.shapes import refuse_out
 from stepwell.frontend.promotion import (
     broadcast,
     convert,
@@ -44,7 +45,7 @@ Widening = Callable[[DType], DType] | None
 def named(name: str, function: Ufunc) -> Ufunc:
     """Makes an operation of a function that a factory built."""
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"Elementwise `{name}`."
+    function.__doc__ = f"Elementwise `{name}`. Operands broadcast together."
     return operation(function)
 
 
@@ -168,11 +169,13 @@ def clip(arr: Array, /, min: Array | None = None, max: Array | None = None) -> A
 
 @operation
 def positive(x: Array, /) -> Array:
+    """The array itself: unary plus."""
     return x
 
 
 @operation
 def imag(val: Array, /) -> Array:
+    """The imaginary part, which for a real number is zero."""
     if category(val.dtype) == "c":
         return bind(alu.imag, val)
     return bind(lambda x: alu.constant_like(0, x), val)
@@ -188,6 +191,7 @@ def sign(x: Array, /) -> Array:
 
 @operation
 def signbit(x: Array, /) -> Array:
+    """Whether the sign is negative, as it is for -0.0."""
     require_category("signbit", x, alu.ORDERED)
     if category(x.dtype) == "f":
         x = bind(alu.bitcast, x, dtype=np.dtype(f"i{x.itemsize}"))
@@ -196,11 +200,13 @@ def signbit(x: Array, /) -> Array:
 
 @operation
 def isnan(x: Array, /) -> Array:
+    """Whether each element is NaN."""
     return x != x
 
 
 @operation
 def isinf(x: Array, /) -> Array:
+    """Whether each element is an infinity."""
     if category(x.dtype) == "c":
         return isinf(x.real) | isinf(x.imag)
     return abs(x) == np.inf if is_inexact(x.dtype) else x != x
@@ -208,6 +214,7 @@ def isinf(x: Array, /) -> Array:
 
 @operation
 def isfinite(x: Array, /) -> Array:
+    """Whether each element is neither infinite nor NaN."""
     if category(x.dtype) == "c":
         return isfinite(x.real) & isfinite(x.imag)
     return abs(x) < np.inf if is_inexact(x.dtype) else x == x
@@ -221,8 +228,9 @@ def bitwise_count(x: Array, /) -> Array:
 
 
 @operation
-def round(a: Array, decimals: int = 0) -> Array:
+def round(a: Array, decimals: int = 0, out: None = None) -> Array:
     """Rounds to a number of decimal places, with halves going to the even neighbour."""
+    refuse_out("round", out)
     if category(a.dtype) == "c":
         return bind(alu.complex_, round(a.real, decimals), round(a.imag, decimals))
     if category(a.dtype) != "f":
@@ -241,17 +249,20 @@ around = round
 
 @operation
 def rint(x: Array, /) -> Array:
+    """The nearest whole number, as a float. Halves go to the even neighbour."""
     return round(*promote_inexact(x))
 
 
 @operation
 def square(x: Array, /) -> Array:
+    """`x * x`."""
     (x,) = promote_numeric(x)
     return x * x
 
 
 @operation
 def reciprocal(x: Array, /) -> Array:
+    """`1 / x`."""
     return 1 / x
 
 
@@ -295,6 +306,7 @@ def floor_divide(x1: Array, x2: Array, /) -> Array:
 
 @operation
 def divmod(x1: Array, x2: Array, /) -> tuple[Array, Array]:
+    """`floor_divide` and `remainder` together."""
     return floor_divide(x1, x2), remainder(x1, x2)
 
 

@@ -2,9 +2,11 @@
 
     test_table = table(CASES)
 
-which compares each case, and its gradient, with JAX on each of `--devices`.
+which compares each case, and its gradient, with JAX on each of `--devices`. Many small cases are
+quicker in named lists: `test_groups = grouped(GROUPS)`.
 """
 
+import functools
 import operator
 import zlib
 
@@ -13,6 +15,9 @@ import numpy as np
 import pytest
 
 import stepwell as sw
+
+COVERED = set()
+"""The names that have a case, in the tables imported so far."""
 
 
 def normal(*shape, dtype=np.float32, seed=0):
@@ -45,6 +50,7 @@ class Case:
         self.tolerances = {"rtol": tol, "atol": tol if atol is None else atol}
         self.then, self.call, self.eager, self.slow = then, call, eager, slow
         self._expected = None
+        COVERED.add(name)
 
     def __str__(self):
         def show(x):
@@ -54,8 +60,12 @@ class Case:
         parts = [*map(show, self.args), *(f"{k}={show(x)}" for k, x in self.keywords.items())]
         return "".join(f"{self.name}({','.join(parts)})".split())
 
-    def run(self, module):
-        """The result, and the gradients of a weighted sum of it, from one executable."""
+    @property
+    def arrays(self):
+        return {i: x for i, x in enumerate(self.args) if isinstance(x, np.ndarray)}
+
+    def program(self, module):
+        """The function from `arrays` to the result and the gradients of a weighted sum of it."""
         function = operator.attrgetter(self.name)(module)
 
         def apply(arrays):
@@ -78,7 +88,10 @@ class Case:
 
             return module.grad(loss, has_aux=True)({i: arrays[i] for i in self.grad})[::-1]
 
-        arrays = {i: x for i, x in enumerate(self.args) if isinstance(x, np.ndarray)}
+        return program
+
+    def run(self, module):
+        program, arrays = self.program(module), self.arrays
         return program(module.device_put(arrays)) if self.eager else module.jit(program)(arrays)
 
     def expected(self):
@@ -96,3 +109,31 @@ def table(cases):
         assert_same(case.run(sw), case.expected(), **case.tolerances)
 
     return test_table
+
+
+def grouped(groups, slow=()):
+    """The test of named lists of small cases. Compiling is most of the cost, so each list is
+    jitted as one function. The lists named in `slow` are left out of the fast suite."""
+
+    def run(module, cases):
+        jitted = [case for case in cases if not case.eager]
+        together = module.jit(
+            lambda inputs: [c.program(module)(x) for c, x in zip(jitted, inputs, strict=True)]
+        )
+        results = iter(together([case.arrays for case in jitted]))
+        return [case.run(module) if case.eager else next(results) for case in cases]
+
+    expected = functools.cache(lambda name: run(jax, groups[name]))
+    marked = [pytest.param(name, marks=[pytest.mark.slow] * (name in slow)) for name in groups]
+
+    @pytest.mark.parametrize("name", marked)
+    def test_group(device, assert_same, name):
+        cases, failures = groups[name], []
+        for case, ours, theirs in zip(cases, run(sw, cases), expected(name), strict=True):
+            try:
+                assert_same(ours, theirs, **case.tolerances)
+            except AssertionError as error:
+                failures.append(f"{case}: {error}")
+        assert not failures, "\n\n".join(failures)
+
+    return test_group
