@@ -1,4 +1,4 @@
-"""Turning scores into probabilities, and classes into indicators."""
+"""Turning scores into probabilities, data into standard scores, and classes into indicators."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 from stepwell.dialects import tensor
 from stepwell.dialects.types import I32, category
+from stepwell.frontend import lax
 from stepwell.frontend import numpy as jnp
 from stepwell.frontend.array import Array
 from stepwell.frontend.dispatch import bind, operation
@@ -15,7 +16,7 @@ from stepwell.frontend.numpy.indexing import coordinates
 from stepwell.frontend.promotion import Axes, as_axis, broadcast, convert, promote_inexact
 from stepwell.frontend.specs import as_shape
 
-__all__ = ["log_softmax", "logsumexp", "one_hot", "softmax"]
+__all__ = ["log_softmax", "logmeanexp", "logsumexp", "one_hot", "softmax", "standardize"]
 
 
 def _masked(x: Array, where: Array | None) -> Array:
@@ -68,6 +69,45 @@ def logsumexp(
     total = jnp.sum(terms if b is None else b * terms, axis, keepdims=keepdims, where=where)
     result = jnp.log(abs(total) if return_sign else total) + peak.reshape(total.shape)
     return (result, jnp.sign(total)) if return_sign else result
+
+
+@operation
+def logmeanexp(
+    x: Array, axis: Axes = None, where: Array | None = None, keepdims: bool = False
+) -> Array:
+    """`log(mean(exp(x)))`, without overflow."""
+    total: Array = logsumexp(x, axis, keepdims=keepdims, where=where)
+    count = jnp.sum(jnp.ones(x.shape, int), axis, keepdims=keepdims, where=where)
+    return total - convert(jnp.log(count), total.dtype)
+
+
+@operation
+def standardize(
+    x: Array,
+    axis: Axes = -1,
+    mean: Array | None = None,
+    variance: Array | None = None,
+    epsilon: Array | float = 1e-5,
+    where: Array | None = None,
+    *,
+    algorithm: str = "fast",
+) -> Array:
+    """`(x - mean) / sqrt(variance + epsilon)`, by default with the moments along `axis`.
+
+    Both algorithms centre `x` before they square it, which costs little in a fused kernel. They
+    differ only in that "fast" takes a given `mean` to be the true one.
+    """
+    if algorithm not in ("fast", "stable"):
+        raise ValueError(f"standardize: algorithm must be fast or stable, got {algorithm!r}")
+
+    def average(terms: Array) -> Array:
+        return jnp.mean(terms, axis, keepdims=True, where=where)
+
+    if variance is None and mean is not None and algorithm == "fast":
+        variance = jnp.maximum(average(x * x) - mean * mean, 0)
+    centred = x - (average(x) if mean is None else mean)
+    variance = average(centred * centred) if variance is None else variance
+    return centred * lax.rsqrt(variance + epsilon)
 
 
 @operation
