@@ -1,12 +1,15 @@
 """Stepwell: a multi-level tensor compiler with JAX's API."""
 
+from stepwell import checkpoints as checkpoints
 from stepwell import debug as debug
 from stepwell import errors as errors
 from stepwell import image as image
 from stepwell import lax as lax
+from stepwell import layers as layers
 from stepwell import nn as nn
 from stepwell import numpy as numpy
 from stepwell import ops as ops
+from stepwell import optim as optim
 from stepwell import random as random
 from stepwell import scipy as scipy
 from stepwell import tree as tree
