@@ -1,0 +1,1 @@
+"""Programs of other frameworks, as tables from their ops to array code."""
