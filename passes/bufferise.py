@@ -244,7 +244,7 @@ class _Block:
             call = first.owner
             if not isinstance(call, kernel.CallOp) or last_use.get(old, -1) < times[call]:
                 continue
-            fresh = [x for x, tie in zip(call.results, call.ties.data, strict=True) if tie < 0]
+            fresh: list[SSAValue] = [x for x in call.results if call.ties.data[x.index] < 0]
             safe = frozenset[int]()
             if first in fresh:
                 output = len(call.operands) + fresh.index(first)
@@ -288,7 +288,7 @@ def _last_uses(region: Region) -> dict[SSAValue, int]:
 
 
 def _versions(value: SSAValue) -> list[SSAValue]:
-    """A tensor, the one of which it is an updated copy, and so on, as long as they have contents."""
+    """A tensor, the one of which it is an updated copy, and so on, while they have contents."""
     versions = [storage(value)]
     while isinstance(call := versions[-1].owner, kernel.CallOp):
         tie = call.ties.data[call.results.index(versions[-1])]

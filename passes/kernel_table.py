@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import Attribute, Region, SSAValue
 
 from stepwell.dialects.builder import builder
 from stepwell.dialects.kernel import CallOp, KernelOp, LaunchOp
@@ -31,7 +31,7 @@ class KernelTable:
         if key not in self._symbols:
             while (symbol := f"{name}_{self._counts[name]}") in self.kernels:
                 self._counts[name] += 1
-            properties = {
+            properties: dict[str, Attribute] = {
                 "symbol": Name(symbol),
                 "form": Name(form),
                 "grid": Int(grid),
@@ -48,7 +48,7 @@ class KernelTable:
         hosts = (op for function in functions(self.module) for op in function.walk())
         used = {op.symbol.data for op in hosts if isinstance(op, CallOp | LaunchOp)}
         for symbol in self.kernels.keys() - used:
-            self.kernels.pop(symbol).detach()
+            self.module.body.block.detach_op(self.kernels.pop(symbol))
 
 
 def stem(symbol: str) -> str:

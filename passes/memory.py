@@ -46,7 +46,7 @@ class PlanMemory(TargetPass):
 
 
 def _lifetimes(body: Region) -> dict[AllocOp, tuple[int, int]]:
-    """When each temporary is first and last needed. A use in a loop or a branch lasts through it."""
+    """When each temporary is first and last needed. A use in a region lasts through it."""
     lives: dict[AllocOp, tuple[int, int]] = {}
     clock = 0
 

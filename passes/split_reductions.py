@@ -63,7 +63,7 @@ class SplitReductions(TargetPass):
 def _cut(
     x: Value, axes: tuple[int, ...], first: tuple[int, ...], parts: int
 ) -> tuple[Value, Value | None]:
-    """`x` as [first..., parts, other..., chunk], and what is left over as [first..., other..., rest]."""
+    """`x` as [first..., parts, other..., chunk], and the rest as [first..., other..., rest]."""
     others = tensor.free_axes(x.rank, first, axes)
     x = tensor.transpose(x, (*first, *others, *axes))
     kept = x.shape[: x.rank - len(axes)]

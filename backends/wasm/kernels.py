@@ -266,7 +266,7 @@ def _can_wait(op: Operation) -> bool:
         return False
     if not isinstance(op, kernel.LoadOp):
         return True
-    # Only a buffer that the block leaves alone can be read later, and only a vector's lane gains by it.
+    # Only a buffer that the block leaves alone can be read later, and only a lane gains by it.
     is_lane = isinstance(use.operation, kernel.BroadcastOp | kernel.PackOp)
     stores = (x.operation for x in op.buffer.uses if isinstance(x.operation, kernel.StoreOp))
     return is_lane and op.parent is not None and not any(map(op.parent.is_ancestor, stores))

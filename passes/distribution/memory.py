@@ -74,7 +74,7 @@ def _access(
     lanes, conditions = layout.lanes, _conjuncts(op.mask) if op.mask else []
 
     def by_lane() -> Sequence[Value]:
-        results = []
+        results: list[Value] = []
         for each in lanes_from(layout, place):
             mask = enabled
             for condition in conditions:

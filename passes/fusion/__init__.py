@@ -94,7 +94,7 @@ def _lookup(value: SSAValue, values: Values) -> Value:
     return stored if storage(value) is value else tensor.reshape(stored, type_of(value).shape)
 
 
-_NAMES = {
+_NAMES: dict[type[Operation], str] = {
     tensor.DotOp: "matmul",
     tensor.ReduceOp: "reduce",
     tensor.ScatterOp: "scatter",

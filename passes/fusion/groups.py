@@ -1,4 +1,4 @@
-"""Fusion groups: an iteration domain, and the elements of each tensor that one point of it needs."""
+"""Fusion groups: an iteration domain, and the elements of each tensor that a point needs."""
 
 from __future__ import annotations
 
@@ -92,7 +92,7 @@ class Group:
         return expr.substitute(self._splits)
 
     def refine(self, exprs: Iterable[Expr], *, smallest: int = 2) -> list[Expr]:
-        """Splits axes until these expressions divide none. No new minor axis is below `smallest`."""
+        """Splits axes until these expressions divide none. No minor axis is below `smallest`."""
         exprs = [self.resolve(expr) for expr in exprs]
         while cut := next((c for e in exprs for c in _cuts(e) if c[1] >= smallest), None):
             self._split(*cut)

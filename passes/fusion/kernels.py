@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -51,7 +50,8 @@ class KernelWriter:
         self.inputs = list(dict.fromkeys([use.value for use in loads] + counters))
         self.ties = [-1] * len(self.stores)
         if group.scatter:
-            assert isinstance(update := group.scatter.value.owner, tensor.ScatterOp)
+            update = group.scatter.value.owner
+            assert isinstance(update, tensor.ScatterOp)
             self.ties[self.stores.index(group.scatter)] = len(self.inputs)
             self.inputs.append(update.x)
         if not group.contractions:
@@ -200,8 +200,10 @@ class KernelWriter:
                     kernel.variable(self.arguments[op.step]).clamp(0, self.steps - 1)
                 )
             case tensor.PadOp() | tensor.ConcatenateOp():
-                chosen = list(zip(use.choices, operands[:-1], strict=False))[::-1]
-                return reduce(lambda y, c: self._choose(*c, y), chosen, operands[-1])
+                *parts, chosen = operands
+                for conditions, part in reversed(list(zip(use.choices, parts, strict=False))):
+                    chosen = self._choose(conditions, part, chosen)
+                return chosen
             case tensor.ReduceOp() | tensor.DotOp():
                 return self._combine(use, op, operands)
         return operands[0]

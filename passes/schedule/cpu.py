@@ -119,7 +119,7 @@ def _product(domain: Domain, target: Capabilities) -> Schedule:
     depths = {p.depth for p in domain.products}
     along_depth = left.is_contiguous(product.depth) and right.is_contiguous(product.depth)
     if column is None or domain.extents[column] < LANES or (rows < 16 and along_depth):
-        if along_depth or column is None and row is None:
+        if along_depth or (column is None and row is None):
             return _inner_products(domain, target)
         return _streaming(domain, target)
 
@@ -181,7 +181,7 @@ def _register_tile(
 
 
 def _should_pack_strip(side: Factor, depth: int, reuse: int) -> bool:
-    """Whether a product's left side is too costly to compute, or too scattered to read, in place."""
+    """Whether a product's left side is too costly or too scattered to be read in place."""
     strides = [load.stride(depth) for load in side.loads]
     is_scattered = any(stride is None or abs(stride) >= 64 for stride in strides)
     return reuse > 1 and (side.cost > 0 or is_scattered)

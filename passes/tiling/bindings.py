@@ -1,4 +1,4 @@
-"""Bindings, which say what part of an axis a piece of code handles, and the loops that make them."""
+"""Bindings, which say what part of an axis some code handles, and the loops that make them."""
 
 from __future__ import annotations
 

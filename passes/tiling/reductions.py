@@ -49,9 +49,9 @@ class Reductions:
         ops = [op for op in tiler.domain.reductions if self._kinship(op) == kinship]
         axes = sorted(first.axes.data, key=lambda axis: -tiler.divisions[axis].preference)
         full = {**bound, **{axis: Binding(tiler.divisions[axis], ZERO, 0) for axis in axes}}
-        for op in tiler.domain.cone(x for op in ops for x in op.operands):
-            if op in self and set(axes_of(op.results[0])) <= bound.keys():
-                tiler.value(op.results[0], bound)
+        for earlier in tiler.domain.cone(x for op in ops for x in op.operands):
+            if earlier in self and set(axes_of(earlier.results[0])) <= bound.keys():
+                tiler.value(earlier.results[0], bound)
 
         initial = []
         for op in ops:

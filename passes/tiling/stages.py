@@ -81,7 +81,9 @@ class Stages:
     def pipelined(self, operands: Iterable[SSAValue], division: Division) -> list[SSAValue]:
         """The values that are fetched ahead in a loop over an axis, of those that these need."""
         needed = (x for op in self.tiler.domain.cone(operands) for x in op.results if x in self)
-        ahead = [x for x in needed if self._stages[x].depth > 1 and division.axis in axes_of(x)]
+        ahead: list[SSAValue] = [
+            x for x in needed if self._stages[x].depth > 1 and division.axis in axes_of(x)
+        ]
         return ahead if division.steps > 1 else []
 
     def pipeline(

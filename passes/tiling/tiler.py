@@ -97,9 +97,9 @@ class Tiler:
 
     def _store_all(self, bound: Bindings) -> State:
         """Every load comes before any store that could overwrite it."""
-        for op in self.domain.reductions:
-            if set(axes_of(op.result)) <= bound.keys():
-                self.value(op.result, bound)
+        for reduction in self.domain.reductions:
+            if set(axes_of(reduction.result)) <= bound.keys():
+                self.value(reduction.result, bound)
         passes = defaultdict[Shape, list[kernel.StoreOp]](list)
         for op in self.domain.ops:
             if isinstance(op, kernel.StoreOp):
