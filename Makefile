@@ -14,7 +14,7 @@ test: $(VENV)/.has-dev system-packages
 	@rm -rf build/wgsl
 	$(BIN)/pytest -q -rsfE -n $(JOBS) -m "not slow" --junitxml=build/test.xml --record-wgsl=build/wgsl
 
-test-slow: $(VENV)/.has-dev system-packages
+test-slow: $(VENV)/.has-dev $(VENV)/.has-hosts system-packages
 	$(BIN)/pytest -q -rsfE -n $(JOBS) -m slow --junitxml=build/test-slow.xml
 
 lint: $(VENV)/.has-dev

@@ -12,6 +12,7 @@ import zlib
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 import stepwell as sw
@@ -25,6 +26,13 @@ def normal(*shape, dtype=np.float32, seed=0):
     rng = np.random.default_rng([seed, zlib.crc32(repr(shape).encode())])
     x = rng.normal(size=shape)
     return (x + 1j * rng.normal(size=shape) if np.dtype(dtype).kind == "c" else x).astype(dtype)
+
+
+def lookup(module, name):
+    """What `name` is below `stepwell` or `jax`. JAX's `optim` is optax."""
+    if module is jax and name.startswith("optim."):
+        module, name = optax, name.removeprefix("optim.")
+    return operator.attrgetter(name)(module)
 
 
 class Case:
@@ -66,7 +74,7 @@ class Case:
 
     def program(self, module):
         """The function from `arrays` to the result and the gradients of a weighted sum of it."""
-        function = operator.attrgetter(self.name)(module)
+        function = lookup(module, self.name)
 
         def apply(arrays):
             args = [arrays.get(i, x) for i, x in enumerate(self.args)]
