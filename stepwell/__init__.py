@@ -12,6 +12,7 @@ from stepwell import ops as ops
 from stepwell import optim as optim
 from stepwell import random as random
 from stepwell import scipy as scipy
+from stepwell import stablehlo as stablehlo
 from stepwell import tree as tree
 from stepwell import tree_util as tree_util
 from stepwell import typing as typing
@@ -21,6 +22,7 @@ from stepwell.frontend.array import Array as Array
 from stepwell.frontend.config import default_device as default_device
 from stepwell.frontend.config import default_matmul_precision as default_matmul_precision
 from stepwell.frontend.config import enable_x64 as enable_x64
+from stepwell.frontend.importers.stablehlo.from_jax import from_jax as from_jax
 from stepwell.frontend.jit import eval_shape as eval_shape
 from stepwell.frontend.jit import jit as jit
 from stepwell.frontend.placement import block_until_ready as block_until_ready

@@ -20,6 +20,8 @@ from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseE
 from stepwell.backends.targets import TARGETS, get_target
 from stepwell.dialects import kernel, verifier
 from stepwell.dialects.context import parse, to_text
+from stepwell.frontend.importers.errors import CorruptModelError, UnsupportedOpsError
+from stepwell.frontend.importers.stablehlo.load import is_stablehlo, to_module
 from stepwell.passes import driver
 from stepwell.passes.base import TargetPass
 from stepwell.passes.pipelines import lowering
@@ -27,6 +29,7 @@ from stepwell.passes.registry import PASSES
 
 SEPARATOR = "// -----"
 _EXPECTATION = re.compile(r"//\s*expected-error\s*(?:@([+-]\d+|below|above))?\s*\{\{(.*)\}\}")
+_IMPORT_ERRORS = (CorruptModelError, UnsupportedOpsError, ModuleNotFoundError)
 _PASSES = {known.name: known for known in PASSES}
 _PIPELINES = {target.pipeline: target for target in TARGETS.values()}
 _LANGUAGES = {target.language: target for target in TARGETS.values()}
@@ -100,7 +103,7 @@ def _argument_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("input", nargs="?", default="-", help="an IR file; by default, standard input")
+    add("input", nargs="?", default="-", help="IR or StableHLO; by default, standard input")
     add("-o", "--output", default="-", help="where to write; by default, standard output")
     add("-p", "--passes", type=_stages, default=[], help="such as 'grad{wrt=0},simplify'")
     add("-t", "--target", choices=["mlir", *_LANGUAGES], default="mlir", help="what to write")
@@ -147,7 +150,7 @@ def _process(text: str, name: str, arguments: argparse.Namespace) -> str:
         if arguments.print_ir_after_all:
             sys.stderr.write(f"{SEPARATOR}\n// IR after {step}\n{show(module)}")
 
-    module = parse(text, name)
+    module = to_module(text) if is_stablehlo(text) else parse(text, name)
     timings = []
     for passes, resumable in arguments.passes or [Stage([], False)]:
         timings += driver.run(module, passes, resumable=resumable, verify=True, dump=dump)
@@ -204,7 +207,7 @@ def _run(arguments: argparse.Namespace) -> int:
         try:
             with driver.collector_paused():
                 outputs.append(_process(part, name, arguments))
-        except (ParseError, *driver.REFUSALS) as error:
+        except (ParseError, *_IMPORT_ERRORS, *driver.REFUSALS) as error:
             found = _diagnostic(error, name)
         errors = _surprises(part, name, found) if arguments.verify_diagnostics else [found]
         for diagnostic in filter(None, errors):
