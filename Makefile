@@ -24,8 +24,17 @@ lint: $(VENV)/.has-dev
 	$(BIN)/lint-imports
 	$(BIN)/python tools/check_wheel.py
 
-bench: $(VENV)/.has-dev
-	$(BIN)/python -m benchmarks
+# Needs Node 22 or later. One table: `make bench BENCH="wasm --hosts node"`.
+bench: $(VENV)/.has-bench build/peers/onnxruntime benchmarks/js/node_modules system-packages
+	PYTHONPATH=build/peers $(BIN)/python -m benchmarks $(BENCH)
+
+# It has the import name of the plain onnxruntime, so it is kept out of the environment.
+build/peers/onnxruntime: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --target $(@D) "onnxruntime-webgpu~=1.27.0"
+
+benchmarks/js/node_modules: benchmarks/js/package.json
+	cd $(@D) && npm install --engine-strict --no-package-lock --no-audit --no-fund
+	@touch $@
 
 system-packages:
 	@tools/install-system-packages

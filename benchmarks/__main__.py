@@ -9,11 +9,15 @@ import os
 import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 from benchmarks import chart, report, runner, tables
 from benchmarks.contenders import OURS, contenders
+from benchmarks.workloads import Row
 
 QUICK_HOSTS = {"wasm": ["node", "one-thread"], "cuda": ["python"], "webgpu": ["python"]}
+
+CHART: dict[str, Any] = {"type": Path, "metavar": "FILE", "help": "chart the first comparison"}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -24,7 +28,7 @@ def parser() -> argparse.ArgumentParser:
         everyone = contenders(target, small=False)
         peers = ["none", *dict.fromkeys(x.name for x in everyone if x.name != OURS)]
         hosts = [*dict.fromkeys(x.host for x in everyone)]
-        add("--rows", nargs="+", help="only the rows of these names")
+        add("--rows", nargs="+", help="only the rows, or groups of rows, of these names")
         add("--peers", nargs="+", choices=peers, help="only these peers")
         add("--hosts", nargs="+", choices=hosts, help="only the contenders that run in these")
         add("--quick", action="store_true", help=f"no peers, and hosts {QUICK_HOSTS[target]}")
@@ -32,24 +36,31 @@ def parser() -> argparse.ArgumentParser:
         add("--small", action="store_true", help="miniature shapes, with the CPU in place of CUDA")
         add("--kernels", action="store_true", help="count our launches, and on a GPU time each")
         add("--json", type=Path, metavar="FILE", help="write the results, after every row")
+        add("--svg", **CHART)
         add("--jobs", type=int, default=os.cpu_count(), help="processes that compile at once")
         add("--timeout", type=float, default=150, help="seconds to compile a row, or to time it")
+    add = commands.add_parser("memory", help="print peak memory beside XLA's").add_argument
+    add("--rows", nargs="+", help="only the rows of these names")
+    add("--small", action="store_true", help="miniature shapes")
     add = commands.add_parser("render", help="print saved results as Markdown").add_argument
     add("files", nargs="+", type=Path, help="JSON of one table; several are merged")
-    add("--svg", type=Path, metavar="FILE", help="write a chart of the first comparison")
+    add("--svg", **CHART)
     return top
+
+
+def select(rows: list[Row], names: Collection[str] | None) -> list[Row]:
+    known = dict.fromkeys([*(row.name for row in rows), *(row.group for row in rows)])
+    if unknown := sorted(set(names or ()) - set(known)):
+        sys.exit(f"unknown rows {', '.join(unknown)}; choose from {', '.join(known)}")
+    return [row for row in rows if _is_chosen(row.name, names) or _is_chosen(row.group, names)]
 
 
 def measure(options: argparse.Namespace) -> bool:
     """Whether all of our own results were right."""
     target = options.command
-    rows = (tables.UNTUNED if options.untuned else tables.TUNED)[target]
-    names = [row.name for row in rows]
-    if unknown := sorted(set(options.rows or ()) - set(names)):
-        sys.exit(f"unknown rows {', '.join(unknown)}; the rows are {', '.join(names)}")
+    rows = select((tables.UNTUNED if options.untuned else tables.TUNED)[target], options.rows)
     peers = options.peers or (["none"] if options.quick else None)
     hosts = options.hosts or (QUICK_HOSTS[target] if options.quick else None)
-    rows = [row for row in rows if _is_chosen(row.name, options.rows)]
     chosen = [
         x
         for x in contenders(target, options.small)
@@ -69,6 +80,7 @@ def measure(options: argparse.Namespace) -> bool:
         "small": options.small,
         "date": datetime.date.today().isoformat(),
         "cores": os.cpu_count(),
+        "jobs": settings.jobs,
         "rows": [],
     }
     for row in runner.run(rows, chosen, settings):
@@ -77,9 +89,17 @@ def measure(options: argparse.Namespace) -> bool:
         if options.json:
             options.json.parent.mkdir(parents=True, exist_ok=True)
             options.json.write_text(json.dumps(run, indent=1) + "\n")
-    print(f"\n{report.markdown(run)}", flush=True)
+    print()
+    render(run, options.svg)
     ours = [row["results"][x.label] for row in run["rows"] for x in chosen if x.name == OURS]
     return not any("failure" in way for ways in ours for way in ways)
+
+
+def render(run: report.Run, svg: Path | None) -> None:
+    print(report.markdown(run), flush=True)
+    if svg:
+        svg.parent.mkdir(parents=True, exist_ok=True)
+        svg.write_text(chart.svg(report.tables(run)[0]))
 
 
 def _is_chosen(name: str, chosen: Collection[str] | None) -> bool:
@@ -101,25 +121,32 @@ def available_commands() -> Iterator[list[str]]:
             print(f"{target} is left out: {error}")
     for target in hardware:
         hosts = {x.host for x in contenders(target, small=False)} - ({"cuda"} - {*hardware})
-        yield [target, "--json", f"build/benchmarks/{target}.json", "--hosts", *hosts]
+        for name, flags in {target: [], f"{target}-untuned": ["--untuned"]}.items():
+            files = [f"--{kind}=build/benchmarks/{name}.{kind}" for kind in ("json", "svg")]
+            yield [target, *flags, *files, "--hosts", *hosts]
+    yield ["memory"]
 
 
-def main() -> int:
-    options = parser().parse_args()
-    if options.command is None:
-        verdicts = [measure(parser().parse_args(command)) for command in available_commands()]
-        return int(not all(verdicts))
-    if options.command != "render":
-        return int(not measure(options))
-    try:
-        run = report.merged([json.loads(path.read_text()) for path in options.files])
-    except (OSError, ValueError) as error:
-        sys.exit(str(error))
-    print(report.markdown(run), end="")
-    if options.svg:
-        options.svg.write_text(chart.svg(report.tables(run)[0]))
-    return 0
+def execute(arguments: list[str]) -> bool:
+    """Whether all of our own results were right."""
+    options = parser().parse_args(arguments)
+    match options.command:
+        case None:
+            return all([execute(command) for command in available_commands()])
+        case "memory":
+            from benchmarks import memory
+
+            print(memory.markdown(select(tables.MEMORY, options.rows), options.small))
+        case "render":
+            try:
+                run = report.merged([json.loads(path.read_text()) for path in options.files])
+            except (OSError, ValueError) as error:
+                sys.exit(str(error))
+            render(run, options.svg)
+        case _:
+            return measure(options)
+    return True
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(not execute(sys.argv[1:]))

@@ -84,6 +84,7 @@ COMPARISONS = {
         _beside_web_peers("The export in Node, on one thread", "node"),
         _beside_web_peers("The export in Chromium, on two threads", "chromium"),
         Comparison("wasmtime and Node, on one thread", "stepwell/one-thread", ("stepwell/node",)),
+        Comparison("wasmtime on all cores and on one", OURS, ("stepwell/one-thread",)),
         Comparison("wasmtime and native code, on all cores", OURS, ("torch", "jax")),
     ],
     "cuda": [

@@ -23,7 +23,8 @@ class Line:
     group: str
     times: dict[str, float | str]
     """For each contender, with ours first: seconds, or a word for why there are none."""
-    remark: str
+    rate: str
+    launches: int | None
 
     @property
     def ratio(self) -> float | None:
@@ -77,7 +78,9 @@ def _line(row: Result, comparison: Comparison) -> Line:
         times[label] = min(right, key=lambda way: way[key])[comparison.measure] if right else absent
     ours = times[comparison.ours]
     has_rate = comparison.measure != "first_seconds" and not isinstance(ours, str)
-    return Line(row["name"], row["group"], times, _rate(row, float(ours)) if has_rate else "")
+    rate = _rate(row, float(ours)) if has_rate else ""
+    counts = (way.get("launch_count") for way in row["results"].get(comparison.ours, []))
+    return Line(row["name"], row["group"], times, rate, next(counts, None))
 
 
 def _rate(row: Result, seconds: float) -> str:
@@ -101,19 +104,21 @@ def markdown(run: Run) -> str:
     ways = [way for row in run["rows"] for ways in row["results"].values() for way in ways]
     devices = "; ".join(sorted({way["device"] for way in ways if way.get("device")}))
     shapes = "miniature" if run["small"] else "untuned" if run["untuned"] else "tuned"
-    parts = [f"{run['target']}, {shapes} shapes, {run['date']}, {run['cores']} cores. {devices}."]
+    machine = f"{run['cores']} cores, first calls made {run['jobs']} at a time"
+    parts = [f"{run['target']}, {shapes} shapes, {run['date']}, {machine}. {devices}."]
     for table in tables(run):
-        cells = [["row", *table.lines[0].times, "ratio", "our rate"]]
+        cells = [["row", *table.lines[0].times, "ratio", "our rate", "our launches"]]
         for line in table.lines:
             ratio = f"{line.ratio:.2f}x" if line.ratio else ""
-            cells.append([line.name, *map(_time, line.times.values()), ratio, line.remark])
-        parts += [f"**{table.title}**", _grid(cells)]
+            times = map(_time, line.times.values())
+            cells.append([line.name, *times, ratio, line.rate, str(line.launches or "")])
+        parts += [f"**{table.title}**", grid(cells)]
         if means := ", ".join(table.means()):
             parts.append(f"Geometric means: {means}.")
     return "\n\n".join(parts) + "\n"
 
 
-def _grid(cells: Sequence[Sequence[str]]) -> str:
+def grid(cells: Sequence[Sequence[str]]) -> str:
     """A Markdown table that also reads well as it is. Empty columns are left out."""
     columns = []
     for head, *body in zip(*cells, strict=True):

@@ -151,7 +151,7 @@ def _wave(
 
 def _references(workloads: dict[Path, Workload]) -> list[Samples | None]:
     """The float64 results, which are kept on disk until the code that makes them changes."""
-    sources = ("data.py", "programs.py", "workers/torch_programs.py")
+    sources = ("data.py", "programs.py", "workers/torch_programs.py", "workers/reference.py")
     code = "".join((HERE / name).read_text() for name in sources)
     REFERENCES.mkdir(parents=True, exist_ok=True)
     files = {

@@ -24,6 +24,8 @@ TUNED = {
         Row("attention", "kernels", w.attention, 1, 12, 512, 64),
         Row("mlp-sgd", "steps", w.mlp_sgd, *_MLP),
         Row("dense", "extra", w.dense, 1024, 1024, 1024),
+        Row("minilm", "extra", w.minilm, 1, 128, file="model"),
+        Row("minilm-int8", "extra", w.minilm, 1, 128, file="model_quantized", precision="int8"),
     ],
     "cuda": [
         Row("matmul", "products", w.matmul, 4096, 4096, 4096),
@@ -55,6 +57,13 @@ TUNED = {
         Row("decode", "extra", w.gpt_decode, *_GPT2),
     ],
 }
+
+MEMORY = [
+    Row("gpt-adam", "steps", w.gpt_adam, *_GPT),
+    Row("mlp-adam", "steps", w.mlp_adam, *_MLP),
+    Row("decode", "steps", w.gpt_decode, *_GPT2),
+    *(Row(f"attention-{n}", "kernels", w.attention, 1, 12, n, 64) for n in (512, 2048, 8192)),
+]
 
 UNTUNED = {
     "wasm": [

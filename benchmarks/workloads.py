@@ -10,14 +10,17 @@ from typing import Any
 from benchmarks import data
 from benchmarks.data import Integers, Normal, Tree, map_tree
 
-TOLERANCES = {"f32": 1e-4, "tf32": 1e-2, "bf16": 5e-2}
+TOLERANCES = {"f32": 1e-4, "tf32": 1e-2, "bf16": 5e-2, "int8": 0.1}
 """The relative error above which a result is wrong, and its time does not count."""
 
 
 @dataclass(frozen=True)
 class Workload:
     program: str
-    """The name of a function in `programs`, and of its counterpart in each peer's programs."""
+    """The name of a function in `programs`, and of its counterpart in each peer's programs.
+
+    Or it is "onnx", and `options` has the `path` of a model and the `names` of its inputs.
+    """
     inputs: Tree
     options: dict[str, Any] = field(default_factory=dict)
     has_state: bool = False
@@ -117,6 +120,19 @@ def gpt_decode(layers: int, heads: int, depth: int, words: int, batch: int, cach
 def lstm(steps: int, batch: int, width: int) -> Workload:
     weights, bias = _linear(width, 4 * width)
     return Workload("lstm", [Normal((steps, batch, width)), weights, weights, bias])
+
+
+def minilm(batch: int, length: int, file: str) -> Workload:
+    from huggingface_hub import hf_hub_download
+
+    shape = (batch, length)
+    inputs = {
+        "input_ids": Integers(shape, 30000, 1000),
+        "attention_mask": Integers(shape, 2, 1),
+        "token_type_ids": Integers(shape, 1),
+    }
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}.onnx")
+    return Workload("onnx", [*inputs.values()], {"path": path, "names": [*inputs]})
 
 
 def _linear(inputs: int, outputs: int) -> Tree:

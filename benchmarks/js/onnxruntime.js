@@ -9,7 +9,8 @@ export function ways({ models, read, threads }, inputs) {
 
   async function prepare(model) {
     const session = await ort.InferenceSession.create(new Uint8Array(await read(`${model}.onnx`)));
-    const tensor = ({ data, shape }) => new ort.Tensor(data, shape);
+    const tensor = ({ data, shape, dtype }) =>
+      new ort.Tensor(dtype === "int32" ? BigInt64Array.from(data, BigInt) : data, shape);
     const feeds = Object.fromEntries(session.inputNames.map((name, i) => [name, tensor(inputs[i])]));
     return {
       call: () => session.run(feeds),

@@ -24,7 +24,10 @@ function sample(arrays, { count, stride }) {
 
 async function burst(way, calls) {
   const start = now();
-  for (let i = 0; i < calls; i++) way.release?.(await way.call());
+  for (let i = 0; i < calls; i++) {
+    const result = await way.call();
+    way.release?.(result);
+  }
   await way.wait?.();
   return (now() - start) / calls;
 }

@@ -41,6 +41,9 @@ def write_models(folder: Path, workload: Workload, arrays: Tree) -> list[str]:
     """Weights are part of a model, so that they are packed once and never copied in."""
     from benchmarks.workers.onnx_programs import WAYS, Graph
 
+    if workload.program == "onnx":
+        (folder / "model.onnx").symlink_to(workload.options["path"])
+        return ["model"]
     fed = len(arrays) if workload.program == "attention" else 1
     ways = WAYS.get(workload.program, [])
     for program in ways:

@@ -13,6 +13,8 @@ from benchmarks.workloads import Workload
 
 
 def ways(job: Job, workload: Workload) -> dict[str, Callable[[], Way]]:
+    if workload.program == "onnx":
+        return {}
     jax.config.update("jax_platforms", job["platform"])
     found = {"jit": partial(way_of, jax, workload)}
     attends = workload.program in ("attention", "gpt_decode")

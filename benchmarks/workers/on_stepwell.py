@@ -5,14 +5,23 @@ from __future__ import annotations
 import statistics
 from functools import partial
 
+from xdsl.dialects.builtin import ModuleOp
+
 import stepwell
 from benchmarks.workers.protocol import Job, Measurement, Way, serve
-from benchmarks.workers.traced import function_of, way_of
+from benchmarks.workers.traced import lower_abstractly, way_of
 from benchmarks.workloads import Workload
 from stepwell.backends.gpu.device import GpuDevice, Span
 from stepwell.backends.wasm.capabilities import WASM
 from stepwell.dialects.kernel import LaunchOp
 from stepwell.passes.pipelines import lower
+
+
+def lowered(workload: Workload) -> ModuleOp:
+    """The kernels and the host program, for Wasm."""
+    module = lower_abstractly(stepwell, workload).compiler_ir()
+    lower(module, WASM)
+    return module
 
 
 def prepare(job: Job, workload: Workload) -> Way:
@@ -26,9 +35,8 @@ def details(job: Job, workload: Workload, way: Way) -> Measurement:
     found: Measurement = {"device": device.device_kind}
     if not isinstance(device, GpuDevice):
         if job["kernels"]:
-            module = function_of(stepwell, workload).lower(*workload.arrays()).compiler_ir()
-            lower(module, WASM)
-            found["launch_count"] = sum(isinstance(op, LaunchOp) for op in module.walk())
+            ops = lowered(workload).walk()
+            found["launch_count"] = sum(isinstance(op, LaunchOp) for op in ops)
         return found
 
     def spans(each_launch: bool) -> list[Span]:

@@ -45,6 +45,8 @@ def captured(call: Call) -> Call:
 
 
 def ways(job: Job, workload: Workload) -> dict[str, Callable[[], Way]]:
+    if workload.program == "onnx":
+        return {}
     device, arrays = job["platform"], workload.arrays()
     floats = torch.bfloat16 if workload.precision == "bf16" else torch.float32
     torch.backends.cuda.matmul.allow_tf32 = workload.precision == "tf32"

@@ -15,7 +15,8 @@ import statistics
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -51,17 +52,27 @@ def serve(ways: Callable[[Job, Workload], dict[str, Callable[[], Way]]]) -> None
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     job, workload = read_job()
-    prepared, failures = [], []
+    prepared = []
+    measurements: list[Measurement] = []
     for name, make in ways(job, workload).items():
-        try:
+        with _reporting(name, measurements):
             way = make()
             prepared.append((way, {"way": name, **_first_call(way)}))
-        except Exception:
-            failures.append({"way": name, "failure": traceback.format_exc(-4)})
     print("ready", file=channel, flush=True)
     sys.stdin.readline()
-    timed = [{**first, "seconds": warm_calls(way, job), **way.details()} for way, first in prepared]
-    print(json.dumps(timed + failures), file=channel, flush=True)
+    for way, first in prepared:
+        with _reporting(first["way"], measurements):
+            measurements.append({**first, "seconds": warm_calls(way, job), **way.details()})
+    print(json.dumps(measurements), file=channel, flush=True)
+
+
+@contextmanager
+def _reporting(way: str, measurements: list[Measurement]) -> Iterator[None]:
+    """One way's failure leaves the others to be measured."""
+    try:
+        yield
+    except Exception:
+        measurements.append({"way": way, "failure": traceback.format_exc(-4)})
 
 
 def _first_call(way: Way) -> Measurement:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,17 +16,35 @@ from benchmarks.programs import Module
 from benchmarks.workers.protocol import Way
 from benchmarks.workloads import Workload
 
-_PRECISIONS = {"f32": "highest", "tf32": "tensorfloat32", "bf16": None}
+_PRECISIONS = {"f32": "highest", "tf32": "tensorfloat32", "bf16": None, "int8": "highest"}
+
+
+def _program(m: Module, workload: Workload) -> Callable[..., Tree]:
+    if workload.program != "onnx":
+        return partial(getattr(programs, workload.program), m, **workload.options)
+    model = importlib.import_module(f"{m.__name__}.onnx").load(workload.options["path"])
+    names = workload.options["names"]
+    return lambda *inputs: m.tree.leaves(model(**dict(zip(names, inputs, strict=True))))
 
 
 def function_of(m: Module, workload: Workload, **options: Any) -> Callable[..., Tree]:
-    program = partial(getattr(programs, workload.program), m, **workload.options, **options)
+    program = _program(m, workload)
 
     def function(*arguments: Tree) -> Tree:
         with m.default_matmul_precision(_PRECISIONS[workload.precision]):
-            return program(*arguments)
+            return program(*arguments, **options)
 
     return m.jit(function, donate_argnums=(0,) if workload.has_state else ())
+
+
+def lower_abstractly(m: Module, workload: Workload) -> Any:
+    """Traces a workload in f32 without making its inputs."""
+
+    def described(leaf: data.Normal | data.Integers) -> Any:
+        dtype = np.float32 if isinstance(leaf, data.Normal) else np.int32
+        return m.ShapeDtypeStruct(leaf.shape, dtype)
+
+    return function_of(m, workload).lower(*data.map_tree(described, workload.inputs))
 
 
 def way_of(m: Module, workload: Workload, **options: Any) -> Way:
