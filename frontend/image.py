@@ -36,7 +36,9 @@ _METHODS = {method.name.lower(): method for method in ResizeMethod} | {
 
 
 def _catmull_rom(x: Table) -> Table:
-    return np.where(x < 1, (x - 1) * (1.5 * x * x - x - 1), -0.5 * (x - 1) * (x - 2) ** 2)
+    near: Table = (x - 1) * (1.5 * x * x - x - 1)
+    far: Table = -0.5 * (x - 1) * (x - 2) ** 2
+    return np.where(x < 1, near, far)
 
 
 # Each filter's radius, and its weight at a distance below that.

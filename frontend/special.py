@@ -202,7 +202,8 @@ _logit.defjvps(lambda t, y, x: t / (x * (1 - x)))
 @operation
 def logit(x: Array) -> Array:
     """`log(x / (1 - x))`, the inverse of `expit`."""
-    return _logit(*promote_inexact(x))
+    log_odds: Array = _logit(*promote_inexact(x))
+    return log_odds
 
 
 def _times_logarithm(x: Array, y: Array, log: Callable[[Array], Array], shift: int) -> Array:

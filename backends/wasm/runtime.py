@@ -56,7 +56,7 @@ class WasmDevice(Device):
         self._has_workers = self.threads == 1
 
     def view(self, address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
-        return np.ndarray(shape, dtype, self.heap.memory.bytes, address)
+        return np.ndarray(shape, dtype, memoryview(self.heap.memory.bytes), address)
 
     def upload(self, array: NDArray[Any]) -> Buffer:
         block = self.heap.allocate(array.nbytes)

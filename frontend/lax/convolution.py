@@ -239,6 +239,7 @@ def conv_transpose(
     dilations = _per_axis("conv_transpose: rhs_dilation", rhs_dilation, len(space))
     if isinstance(padding, str) or use_consistent_padding:
         window = _dilated(tuple(rhs.shape[axis] for axis in space), dilations)
+        forward: Sequence[str | Sequence[int]]
         forward = [padding] * len(space) if isinstance(padding, str) else padding
         padding = [_transposed_edges(*axis) for axis in zip(window, strides, forward, strict=True)]
     if transpose_kernel:
@@ -259,10 +260,10 @@ class _Window(NamedTuple):
 
     def slide(self, x: Array, fill: Any) -> Array:
         """Every window of `x`: the positions' axes, and then as many of the windows' own."""
-        edges = {"low": self.low, "high": self.high, "interior": self.interior}
-        padded = bind(tensor.pad, x, jnp.asarray(fill, x.dtype), **edges)
-        steps = {"sizes": self.sizes, "strides": self.strides, "dilations": self.dilations}
-        return bind(tensor.windows, padded, **steps)
+        sizes, strides, dilations, low, high, interior = self
+        fill = jnp.asarray(fill, x.dtype)
+        padded = bind(tensor.pad, x, fill, low=low, high=high, interior=interior)
+        return bind(tensor.windows, padded, sizes=sizes, strides=strides, dilations=dilations)
 
     @property
     def axes(self) -> Shape:

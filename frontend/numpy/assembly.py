@@ -210,7 +210,8 @@ def repeat(
 @operation
 def _roll(x: Array, shifts: Sequence[Array], fixed: Shape, axes: Shape) -> Array:
     """The shifts are either traced or `fixed`."""
-    for shift, axis in zip(shifts or fixed, axes, strict=True):
+    amounts: Sequence[Array | int] = shifts or fixed
+    for shift, axis in zip(amounts, axes, strict=True):
         if size := x.shape[axis]:
             cut = size - shift % size
             if isinstance(cut, Array):

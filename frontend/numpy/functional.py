@@ -48,7 +48,8 @@ def apply_over_axes(func: Function, a: Any, axes: Sequence[int]) -> Array:
 
 def fromfunction(function: Function, shape: Any, *, dtype: DTypeLike = float, **kwargs: Any) -> Any:
     """The array whose element `[i, j, ...]` is `function(i, j, ...)`."""
-    sizes, mapped = as_shape(shape), functools.partial(function, **kwargs)
+    sizes = as_shape(shape)
+    mapped: Function = functools.partial(function, **kwargs)
     for axis in reversed(range(len(sizes))):
         mapped = vmap(mapped, tuple(0 if n == axis else None for n in range(len(sizes))))
     return mapped(*(arange(size, dtype=dtype) for size in sizes))

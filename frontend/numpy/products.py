@@ -85,21 +85,22 @@ def matmul(
     _inner_axes("matmul", a, b)
     batch = common_shape(a.shape[:-2], b.shape[:-2], name="matmul")
 
-    # An axis along which an operand broadcasts is dropped from it, and so is free in the other.
     # Axes are named by their place in the result.
+    summed, rows, columns = -1, len(batch), len(batch) + 1
+
+    # An axis along which an operand broadcasts is dropped from it, and so is free in the other.
     def without_broadcasting(x: Array, matrix: list[int]) -> tuple[Array, list[int]]:
         first = len(batch) - len(x.shape[:-2])
         dropped = [i for i, size in enumerate(x.shape[:-2]) if size != batch[first + i]]
         kept = [first + i for i in range(x.ndim - 2) if i not in dropped]
-        return squeeze(x, dropped), kept + (matrix if x.ndim > 1 else [inner])
+        return squeeze(x, dropped), kept + (matrix if x.ndim > 1 else [summed])
 
-    inner, rows, columns = -1, len(batch), len(batch) + 1
-    a, left = without_broadcasting(a, [rows, inner])
-    b, right = without_broadcasting(b, [inner, columns])
-    shared = [name for name in left if name in right and name != inner]
+    a, left = without_broadcasting(a, [rows, summed])
+    b, right = without_broadcasting(b, [summed, columns])
+    shared = [name for name in left if name in right and name != summed]
     numbers = [
         ([left.index(name) for name in names], [right.index(name) for name in names])
-        for names in ([inner], shared)
+        for names in ([summed], shared)
     ]
     product = dot_general(a, b, numbers, precision, preferred_element_type)
     order = shared + [name for name in left + right if name not in (*shared, inner)]

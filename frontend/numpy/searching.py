@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -141,8 +140,10 @@ def select(
     """For each element, the choice of the first condition that holds, or else the default."""
     if not condlist or len(condlist) != len(choicelist):
         raise ValueError(f"select: got {len(condlist)} conditions and {len(choicelist)} choices")
-    pairs = reversed(list(zip(condlist, choicelist, strict=True)))
-    return functools.reduce(lambda rest, pair: where(*pair, rest), pairs, asarray(default))
+    chosen = asarray(default)
+    for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
+        chosen = where(condition, choice, chosen)
+    return chosen
 
 
 def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Array:

@@ -152,7 +152,7 @@ def _slide(name: str, a: Array, v: Array, mode: str, precision: Any, dtype: DTyp
         raise ValueError(f"{name}: the mode must be one of {', '.join(margins)}; got {mode!r}")
     pair = promote_inexact(a, v) if dtype is None else [a.astype(dtype), v.astype(dtype)]
     low, high = margins[mode]
-    plain = dict.fromkeys(("strides", "input_dilations", "dilations"), (1,))
+    plain: dict[str, Any] = dict.fromkeys(("strides", "input_dilations", "dilations"), (1,))
     operands = [x.reshape(1, 1, 1, x.size) for x in pair]
     options: dict[str, Any] = {"low": (low,), "high": (high,), "precision": as_precision(precision)}
     return bind(tensor.conv, *operands, **options, **plain).ravel()
@@ -202,8 +202,8 @@ def polyval(p: Array, x: Array, *, unroll: int = 16) -> Array:
     p, x = promote_inexact(p, x)
     y = zeros(common_shape(p.shape[1:], x.shape, name="polyval"), x.dtype)
     if len(p) > unroll:
-        y = scan(lambda y, coefficient: (y * x + coefficient, None), y, p)[0]
-        return y
+        last: Array = scan(lambda y, coefficient: (y * x + coefficient, None), y, p)[0]
+        return last
     for coefficient in p:
         y = y * x + coefficient
     return y

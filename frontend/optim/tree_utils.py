@@ -56,7 +56,8 @@ def tree_max(tree: Any) -> Array:
 
 
 def squared_magnitude(x: Any) -> Array:
-    return (jnp.conj(x) * x).real
+    square: Array = (jnp.conj(x) * x).real
+    return square
 
 
 def tree_norm(tree: Any, ord: float | str | None = None, squared: bool = False) -> Array:

@@ -208,7 +208,8 @@ def rayleigh(
 ) -> Array:
     """The length of a normal vector in the plane, with standard deviation `scale`."""
     shape, dtype, scale = _prepare("rayleigh", shape, dtype, scale)
-    return scale * jnp.sqrt(-2 * jnp.log(_positive("rayleigh", key, shape, dtype)))
+    length: Array = jnp.sqrt(-2 * jnp.log(_positive("rayleigh", key, shape, dtype)))
+    return scale * length
 
 
 @sampler

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from stepwell.backends.device import DeviceUnavailableError
 
@@ -26,10 +26,10 @@ ISOLATION = {
 class _Handler(SimpleHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    extensions_map: ClassVar = {".js": "text/javascript", ".wasm": "application/wasm"}
 
     def __init__(self, *args: Any, directory: Path, isolated: bool) -> None:
         self.isolated = isolated
+        self.extensions_map = {".js": "text/javascript", ".wasm": "application/wasm"}
         super().__init__(*args, directory=directory)
 
     def end_headers(self) -> None:
