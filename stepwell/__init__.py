@@ -1,52 +1,6 @@
 """Stepwell: a multi-level tensor compiler with JAX's API."""
 
-from stepwell import checkpoints as checkpoints
-from stepwell import debug as debug
-from stepwell import errors as errors
-from stepwell import image as image
-from stepwell import lax as lax
-from stepwell import layers as layers
-from stepwell import nn as nn
-from stepwell import numpy as numpy
-from stepwell import ops as ops
-from stepwell import optim as optim
-from stepwell import random as random
-from stepwell import scipy as scipy
-from stepwell import stablehlo as stablehlo
-from stepwell import tree as tree
-from stepwell import tree_util as tree_util
-from stepwell import typing as typing
-from stepwell.backends.device import Device as Device
-from stepwell.frontend import config as config
-from stepwell.frontend.array import Array as Array
-from stepwell.frontend.config import default_device as default_device
-from stepwell.frontend.config import default_matmul_precision as default_matmul_precision
-from stepwell.frontend.config import enable_x64 as enable_x64
-from stepwell.frontend.importers.stablehlo.from_jax import from_jax as from_jax
-from stepwell.frontend.jit import eval_shape as eval_shape
-from stepwell.frontend.jit import jit as jit
-from stepwell.frontend.placement import block_until_ready as block_until_ready
-from stepwell.frontend.placement import default_backend as default_backend
-from stepwell.frontend.placement import device_get as device_get
-from stepwell.frontend.placement import device_put as device_put
-from stepwell.frontend.placement import devices as devices
-from stepwell.frontend.placement import ensure_compile_time_eval as ensure_compile_time_eval
-from stepwell.frontend.specs import ShapeDtypeStruct as ShapeDtypeStruct
-from stepwell.frontend.transforms.callbacks import pure_callback as pure_callback
-from stepwell.frontend.transforms.checkpoint import checkpoint as checkpoint
-from stepwell.frontend.transforms.checkpoint import checkpoint_policies as checkpoint_policies
-from stepwell.frontend.transforms.checkpoint import remat as remat
-from stepwell.frontend.transforms.custom import custom_jvp as custom_jvp
-from stepwell.frontend.transforms.custom import custom_vjp as custom_vjp
-from stepwell.frontend.transforms.derivatives import grad as grad
-from stepwell.frontend.transforms.derivatives import jvp as jvp
-from stepwell.frontend.transforms.derivatives import linear_transpose as linear_transpose
-from stepwell.frontend.transforms.derivatives import linearize as linearize
-from stepwell.frontend.transforms.derivatives import value_and_grad as value_and_grad
-from stepwell.frontend.transforms.derivatives import vjp as vjp
-from stepwell.frontend.transforms.jacobians import hessian as hessian
-from stepwell.frontend.transforms.jacobians import jacfwd as jacfwd
-from stepwell.frontend.transforms.jacobians import jacobian as jacobian
-from stepwell.frontend.transforms.jacobians import jacrev as jacrev
-from stepwell.frontend.transforms.staging import float0 as float0
-from stepwell.frontend.transforms.vmap import vmap as vmap
+import lazy_loader
+
+# The public names are listed in `__init__.pyi`. Add new ones there.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

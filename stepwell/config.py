@@ -1,0 +1,3 @@
+"""Settings for the whole process."""
+
+from stepwell.frontend.config import update as update
