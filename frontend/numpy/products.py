@@ -103,7 +103,7 @@ def matmul(
         for names in ([summed], shared)
     ]
     product = dot_general(a, b, numbers, precision, preferred_element_type)
-    order = shared + [name for name in left + right if name not in (*shared, inner)]
+    order = shared + [name for name in left + right if name not in (*shared, summed)]
     return transpose(product, sorted(range(len(order)), key=order.__getitem__))
 
 
