@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= 2
 BIN := $(VENV)/bin
+# It goes last, to give Chromium the shaders that all other tests have recorded.
+WGSL_TEST := tests/frontend/web/test_wgsl.py
 
 .PHONY: demo test test-slow lint bench system-packages
 
@@ -15,7 +17,9 @@ test: $(VENV)/.has-dev system-packages
 	$(BIN)/pytest -q -rsfE -n $(JOBS) -m "not slow" --junitxml=build/test.xml --record-wgsl=build/wgsl
 
 test-slow: $(VENV)/.has-dev $(VENV)/.has-hosts system-packages
-	$(BIN)/pytest -q -rsfE -n $(JOBS) -m slow --junitxml=build/test-slow.xml
+	$(BIN)/pytest -q -rsfE -n $(JOBS) -m slow --junitxml=build/test-slow.xml --record-wgsl=build/wgsl \
+		--ignore=$(WGSL_TEST)
+	$(BIN)/pytest -q -rsfE $(WGSL_TEST) --junitxml=build/test-wgsl.xml
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check

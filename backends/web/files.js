@@ -8,8 +8,12 @@ export const node = (name) => globalThis.process?.getBuiltinModule?.(name);
 
 async function openStream(url) {
   if (url.protocol === "file:" && node("fs")) return (await node("fs").openAsBlob(url)).stream();
-  const response = await fetch(url);
+  // New weights have the name and the size of the old, so a cached copy is always revalidated.
+  const response = await fetch(url, { cache: "no-cache" });
   if (!response.ok) throw new Error(`HTTP status ${response.status}`);
+  if (response.headers.get("content-type")?.startsWith("text/html")) {
+    throw new Error("the server sent a page of HTML, as some do for a missing file");
+  }
   return response.body;
 }
 

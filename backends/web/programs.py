@@ -5,7 +5,8 @@ from __future__ import annotations
 import base64
 import itertools
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sized
 from typing import Any, NamedTuple
 
 import wasmtime
@@ -23,7 +24,7 @@ from stepwell.passes.pipelines import lower
 SUBGROUP_SIZES = (32, 4)
 """The smallest subgroups that get kernels of their own: most GPUs', and what WebGPU promises."""
 
-SEPARATOR = "\n// ---- The next shader module.\n\n"
+SEPARATOR = "/* The next shader module. */"
 
 
 class Build(NamedTuple):
@@ -49,7 +50,12 @@ def build_wasm(make_module: Callable[[], ModuleOp]) -> Build:
     described = []
     for name, artifact in printed.functions.items():
         plan = artifact.plan
-        words = (plan["arguments"], plan["allocations"], artifact.constants, plan["scalars"])
+        words: tuple[Sized, ...] = (
+            plan["arguments"],
+            plan["allocations"],
+            artifact.constants,
+            plan["scalars"],
+        )
         frame_words = FRAME_HEADER + sum(map(len, words))
         described.append(_memories(artifact) | {"name": name, "frameWords": frame_words})
     files["wasm.json"] = _json(
@@ -91,8 +97,12 @@ BUILDERS = {"webgpu": build_webgpu, "wasm": build_wasm}
 
 
 def browser_source(shader: Shader) -> str:
-    """A shader as a browser wants it."""
-    return "enable subgroups;\n" * shader["shuffles"] + shader["source"]
+    """A shader as a page downloads it: on one line, so that no change of line ends alters it."""
+    code = " ".join(re.sub("//.*", "", shader["source"]).split())
+    # Two operators stay apart, or `a - -b` would become a decrement.
+    return "enable subgroups;" * shader["shuffles"] + re.sub(
+        r"(?<=[;,:{}]) | (?=[{}])|\b \B|\B \b", "", code
+    )
 
 
 def _memories(artifact: plans.Artifact[Any]) -> dict[str, Any]:

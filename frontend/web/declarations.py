@@ -81,7 +81,8 @@ def _type(
 
 
 def _array(leaf: Leaf) -> str:
-    return TYPED_ARRAYS[leaf["dtype"]]
+    """A result is never in shared memory, which many of the web's functions refuse."""
+    return f"{TYPED_ARRAYS[leaf['dtype']]}<ArrayBuffer>"
 
 
 def _device_array(leaf: Leaf) -> str:
@@ -89,7 +90,7 @@ def _device_array(leaf: Leaf) -> str:
 
 
 def _host_input(leaf: Leaf) -> str:
-    options = [_array(leaf), *["Uint8ClampedArray"] * (leaf["dtype"] == "U8")]
+    options = [TYPED_ARRAYS[leaf["dtype"]], *["Uint8ClampedArray"] * (leaf["dtype"] == "U8")]
     if leaf["length"] == 1 and not leaf["dtype"].endswith("F16"):
         options.append("boolean" if leaf["dtype"] == "BOOL" else "number")
         options += ["bigint"] * (leaf["dtype"] in ("I64", "U64"))
@@ -97,4 +98,4 @@ def _host_input(leaf: Leaf) -> str:
 
 
 def _input(leaf: Leaf) -> str:
-    return f"{_host_input(leaf)} | {_device_array(leaf)}"
+    return f"{_host_input(leaf)} | DeviceArray<{TYPED_ARRAYS[leaf['dtype']]}>"

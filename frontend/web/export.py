@@ -5,10 +5,8 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +15,7 @@ from safetensors.numpy import save_file
 from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.backends.web.programs import BUILDERS, Build
+from stepwell.backends.web.scripts import RUNTIME, script
 from stepwell.dialects.builder import outside
 from stepwell.frontend import tree
 from stepwell.frontend.array import spec_of
@@ -30,7 +29,6 @@ from stepwell.frontend.web.functions import Function, Signature, Variant
 from stepwell.frontend.web.interface import TYPED_ARRAYS, Leaf, describe, leaf
 from stepwell.frontend.web.recording import to_host
 
-_COMMON_SCRIPTS = ("model.js", "session.js", "arrays.js", "files.js")
 _LESS = r"\u003c"
 """So that no name can end a `<script>` into which a bundler puts the module."""
 
@@ -133,7 +131,7 @@ class _Constants:
 
     def add(self, captured: Any) -> int:
         array, type = to_host(captured), spec_of(captured).type
-        key = type, hashlib.sha256(array.reshape(-1).view("u1")).digest()
+        key = type, hashlib.sha256(array.reshape(-1).view("u1").data).digest()
         if key not in self._positions:
             self._positions[key] = len(self.tensors)
             self.tensors.append((leaf(f"constant{len(self.tensors)}", type), array))
@@ -177,11 +175,9 @@ def _write_loader(folder: Path, manifest: dict[str, Any], builds: dict[str, Buil
         for path in sorted(folder.iterdir())
     ]
     imports = [f'  {device}: () => import("./{x.scripts[0]}"),' for device, x in builds.items()]
-    # The scripts that model.js needs are named here too, so that they are fetched beside it.
     lines = [
         "// Written by Stepwell. index.d.ts describes this module.",
-        'import { open } from "./model.js";',
-        *(f'import "./{name}";' for name in _COMMON_SCRIPTS[1:]),
+        f'import {{ open }} from "./{RUNTIME}";',
         f"const manifest = {json.dumps(manifest, separators=(',', ':')).replace('<', _LESS)};",
         *("const files = {", *urls, "};"),
         *("const backends = {", *imports, "};"),
@@ -189,6 +185,5 @@ def _write_loader(folder: Path, manifest: dict[str, Any], builds: dict[str, Buil
     ]
     (folder / "index.js").write_text("\n".join(lines))
     (folder / "package.json").write_text('{ "type": "module", "main": "index.js" }\n')
-    for name in (*_COMMON_SCRIPTS, *(x for build in builds.values() for x in build.scripts)):
-        source = (files("stepwell.backends.web") / name).read_text()
-        (folder / name).write_text(re.sub(r"(?m)^ *//.*\n| // .*", "", source).lstrip())
+    for name in (RUNTIME, *(x for build in builds.values() for x in build.scripts)):
+        (folder / name).write_text(script(name))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from stepwell.backends.web.scripts import script
 from stepwell.frontend.web import recording
 from stepwell.frontend.web.browser import blank_page
 
@@ -40,14 +40,15 @@ def verify(browser: Browser, directory: Path, tolerance: float = TOLERANCE) -> I
             f"{directory} has no recorded results; name a directory that `web.export` wrote "
             "with `record=True`, and with arrays as examples"
         )
-    script = (files("stepwell.backends.web") / "verify.js").read_text()
     for device, isolated in _PAGES:
         if device not in recorded["devices"]:
             continue
         with blank_page(browser, directory, isolated=isolated) as page:
             page.route(
                 "**/stepwell-verify.js",
-                lambda route: route.fulfill(body=script, content_type="text/javascript"),
+                lambda route: route.fulfill(
+                    body=script("verify.js"), content_type="text/javascript"
+                ),
             )
             try:
                 report = page.evaluate(

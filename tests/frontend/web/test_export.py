@@ -62,11 +62,11 @@ def test_declarations(tmp_path):
 
     export(tmp_path, {"w": X}, web.Function(f, 1.0, [np.ones(2, "i4")]), devices=["wasm"])
     text = (tmp_path / "index.d.ts").read_text()
-    assert 'export type State = { "w": Float32Array };' in text
+    assert 'export type State = { "w": Float32Array<ArrayBuffer> };' in text
     assert (
         "($1: Float32Array | number | DeviceArray<Float32Array>, "
         "batch: [Int32Array | DeviceArray<Int32Array>]): "
-        'Promise<{ "a*/b": Float32Array; "n": [Int32Array] }>;'
+        'Promise<{ "a*/b": Float32Array<ArrayBuffer>; "n": [Int32Array<ArrayBuffer>] }>;'
     ) in text
 
 

@@ -1,7 +1,4 @@
-"""Chromium's WGSL compiler is stricter than wgpu's, so it gets every shader of the fast suite."""
-
-import subprocess
-import sys
+"""Chromium's WGSL compiler is stricter than wgpu's, so it gets every shader that the tests run."""
 
 import pytest
 
@@ -22,14 +19,12 @@ COMPILE = """async (sources) => {
 
 @pytest.mark.slow
 def test_chromium_accepts_every_shader(browsers, pytestconfig):
-    browser, root = browsers(), pytestconfig.rootpath
-    folder = root / "build" / "wgsl"
-    if not folder.exists():  # `make test` has not recorded them.
-        options = ["-m", "not slow", "--devices=webgpu", f"--record-wgsl={folder}"]
-        subprocess.run([sys.executable, "-m", "pytest", *options], cwd=root, check=True)
+    folder = pytestconfig.rootpath / "build" / "wgsl"
+    if not folder.exists():
+        pytest.skip("there are no shaders yet; `make test` and `make test-slow` record them")
     paths = sorted(folder.glob("*.wgsl"))
     assert len(paths) > 100
-    with blank_page(browser, folder) as page:
+    with blank_page(browsers(), folder) as page:
         assert page.evaluate(COMPILE, {"wrong": "const x = 1 / 0;"})
         errors = [
             error
