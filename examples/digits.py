@@ -4,12 +4,12 @@ python examples/digits.py [--device wasm|webgpu|cuda] [--out out]
 """
 
 import argparse
-import shutil
 import time
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pages
 from sklearn.datasets import load_digits
 
 import stepwell as sw
@@ -22,7 +22,6 @@ from stepwell.passes.pipelines import lower
 WIDTHS = (64, 128, 10)
 BATCH, HELD_OUT, EPOCHS = 64, 360, 30
 LEARNING_RATE, MOMENTUM = 0.1, 0.9
-PAGES = Path(__file__).parent / "web"
 
 
 def initial_state(rng):
@@ -111,8 +110,7 @@ def export_page(site, state, images, labels):
         },
     )
     np.column_stack([images * 16, labels]).astype("u1").tofile(site / "digits.bin")
-    shutil.copy(PAGES / "digits.html", site / "index.html")
-    shutil.copy(PAGES / "style.css", site)
+    pages.publish(site, "digits.html")
 
 
 def main():
@@ -131,9 +129,6 @@ def main():
     site.mkdir(parents=True, exist_ok=True)
     write_code(options.out, state, images[:BATCH], labels[:BATCH])
     export_page(site, state, images, labels)
-    print(f"exported the model and its page to {site}\n")
-    print("To watch it train in your browser, run this and open http://127.0.0.1:8000/")
-    print(f"  python3 -m http.server --bind 127.0.0.1 --directory {site}")
 
 
 if __name__ == "__main__":
