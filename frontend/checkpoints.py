@@ -15,7 +15,7 @@ from safetensors.numpy import save_file
 
 from stepwell.dialects.types import C128, F64, category
 from stepwell.frontend import tree as trees
-from stepwell.frontend.array import Array, spec_of, upload
+from stepwell.frontend.array import spec_of, upload
 from stepwell.frontend.specs import host_array
 
 __all__ = ["CheckpointError", "load", "named_leaves", "read", "restore", "save"]
@@ -41,10 +41,14 @@ def named_leaves(tree: Any) -> dict[str, Any]:
 
 def save(path: str | os.PathLike[str], tree: Any) -> None:
     """Writes a pytree of arrays and numbers. If that fails at any point, `path` is as it was."""
-    target, arrays, metadata = Path(path), {}, {}
+    target, arrays, metadata = Path(path).resolve(), {}, {}
     for name, leaf in named_leaves(tree).items():
-        if not isinstance(leaf, Array | np.ndarray | np.generic | int | float | complex):
-            raise TypeError(f"cannot save {name!r}: {leaf!r:.80} is not an array or a number")
+        if name == "__metadata__":
+            raise CheckpointError(f"cannot save {name!r}: safetensors reserves the name")
+        try:
+            spec_of(leaf)
+        except TypeError as error:
+            raise TypeError(f"cannot save {name!r}: {error}") from None
         array = np.asarray(leaf, order="C")
         if array.dtype == C128:
             array, metadata[_PAIRED + name] = array[..., None].view(F64), "pairs"
@@ -53,8 +57,11 @@ def save(path: str | os.PathLike[str], tree: Any) -> None:
     # A rename is atomic within one file system, once the data has reached the disk.
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
         draft = Path(folder, target.name)
-        save_file(arrays, draft, metadata or None)
+        draft.touch()
+        mode = (target if target.exists() else draft).stat().st_mode
+        save_file(arrays, draft, metadata or None)  # Which makes the file private.
         with draft.open("rb+") as file:
+            draft.chmod(mode)
             os.fsync(file.fileno())
         draft.replace(target)
 
@@ -62,7 +69,8 @@ def save(path: str | os.PathLike[str], tree: Any) -> None:
 def read(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
     """Everything in any safetensors file, as NumPy arrays by name."""
     try:
-        with safe_open(path, "numpy") as file:
+        # Python's `open` says why a path cannot be read, where the library does not.
+        with open(path, "rb"), safe_open(path, "numpy") as file:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             marks = file.metadata() or {}
     except SafetensorError as error:
@@ -81,22 +89,24 @@ def restore(like: Any, arrays: Mapping[str, Any], *, strict: bool = True) -> Any
     of its shape and its kind of number. If `strict`, no array may be left over.
     """
     wanted = {name: spec_of(leaf) for name, leaf in named_leaves(like).items()}
-    found = {name: np.asarray(arrays[name]) for name in wanted if name in arrays}
-    problems = [
-        f"{name} is {x.dtype}{list(x.shape)}, but should be {wanted[name]}"
-        for name, x in found.items()
-        if (x.shape, category(x.dtype))
-        != (wanted[name].type.shape, category(wanted[name].type.dtype))
-    ]
-    if missing := [name for name in wanted if name not in found]:
+    found, problems = {}, []
+    for name in filter(arrays.__contains__, wanted):
+        x, type = np.asarray(arrays[name]), wanted[name].type
+        if (x.shape, category(x.dtype)) != (type.shape, category(type.dtype)):
+            problems.append(f"{name} is {x.dtype}{list(x.shape)}, but should be {wanted[name]}")
+            continue
+        try:
+            found[name] = host_array(x, type.dtype)
+        except OverflowError as error:
+            problems.append(f"{name}: {error}")
+    if missing := [name for name in wanted if name not in arrays]:
         problems.append(f"missing: {_listed(missing)}")
     if strict and (extra := [name for name in arrays if name not in wanted]):
         problems.append(f"unexpected: {_listed(extra)} (`strict=False` ignores them)")
     if problems:
         raise CheckpointError("\n  ".join(["the arrays do not fit the tree", *problems]))
     leaves = [
-        upload(host_array(found[name], s.type.dtype), s.weak, s.device if s.committed else None)
-        for name, s in wanted.items()
+        upload(found[k], s.weak, s.device if s.committed else None) for k, s in wanted.items()
     ]
     return trees.unflatten(trees.structure(like), leaves)
 

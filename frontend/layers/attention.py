@@ -46,8 +46,10 @@ class KVCache(NamedTuple):
         Entries that do not fit are an error, or NaN if that is known only at run time.
         """
         capacity, count = self.keys.shape[1], keys.shape[1]
+        if keys.shape != (len(self.keys), count, *self.keys.shape[2:]):
+            raise ShapeError(f"a cache of shape {self.keys.shape} cannot hold shape {keys.shape}")
         fits = (position >= 0) & (position <= capacity - count)
-        if fits is False or count > capacity:
+        if count > capacity or not (isinstance(fits, Array) or fits):
             raise ValueError(f"a cache of {capacity} has no room for {count} more at {position}")
         return KVCache._make(
             lax.dynamic_update_slice_in_dim(

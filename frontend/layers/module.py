@@ -39,12 +39,9 @@ class Module:
         return module
 
     def __setattr__(self, name: str, value: Any) -> None:
-        keys, static = set(self._layout[0]) - {tree.GetAttrKey(name)}, dict(self._layout[1])
         parts = tree.leaves(value, is_leaf=lambda x: isinstance(x, Module))
-        if any(isinstance(x, Array | np.ndarray | ShapeDtypeStruct | Module) for x in parts):
-            keys.add(tree.GetAttrKey(name))
-            static.pop(name, None)
-        else:
+        is_child = any(isinstance(x, Array | np.ndarray | ShapeDtypeStruct | Module) for x in parts)
+        if not is_child:
             try:
                 hash(value)
             except TypeError:
@@ -52,10 +49,18 @@ class Module:
                     f"{type(self).__name__}.{name} holds no arrays, so it is static and must be "
                     f"hashable; got {value!r:.80}\n  hint: use a tuple"
                 ) from None
-            static[name] = value
         vars(self)[name] = value
-        layout = tuple(sorted(keys, key=str)), tuple(sorted(static.items()))
-        object.__setattr__(self, "_layout", layout)
+        self._settle(name, is_child)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        self._settle(name, is_child=False)
+
+    def _settle(self, name: str, is_child: bool) -> None:
+        """Brings the layout up to date with one attribute."""
+        children = {key.name for key in self._layout[0]} - {name} | ({name} if is_child else set())
+        static = tuple(sorted(item for item in vars(self).items() if item[0] not in children))
+        object.__setattr__(self, "_layout", (tuple(map(tree.GetAttrKey, sorted(children))), static))
 
     def _flatten(self) -> tuple[list[Any], Any, Any]:
         attributes, keys = vars(self), self._layout[0]
