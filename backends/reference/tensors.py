@@ -122,7 +122,7 @@ def _window_index(starts: Sequence[Array], axes: Shape, sizes: Shape) -> tuple[A
     return tuple(np.broadcast_to(coordinate, shape) for coordinate in index)
 
 
-def _gather(x: Array, *starts: Array, axes: Shape, sizes: Shape) -> Array:
+def _gather(x: Array, *starts: Array, axes: Shape, sizes: Shape, promised: bool) -> Array:
     clamped = [np.clip(s, 0, x.shape[a] - sizes[a]) for s, a in zip(starts, axes, strict=True)]
     return x[_window_index(clamped, axes, sizes)]
 

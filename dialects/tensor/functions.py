@@ -104,8 +104,17 @@ def concatenate(parts: Sequence[Value], axis: int) -> Value:
     return emit(movement.ConcatenateOp, *parts, axis=axis)
 
 
-def gather(x: Value, starts: Sequence[Value], axes: Iterable[int], sizes: Iterable[int]) -> Value:
-    return emit(movement.GatherOp, x, *starts, axes=_ints(axes), sizes=_ints(sizes))
+def gather(
+    x: Value,
+    starts: Sequence[Value],
+    axes: Iterable[int],
+    sizes: Iterable[int],
+    *,
+    promised: bool = False,
+) -> Value:
+    return emit(
+        movement.GatherOp, x, *starts, axes=_ints(axes), sizes=_ints(sizes), promised=promised
+    )
 
 
 def scatter(

@@ -20,7 +20,7 @@ from xdsl.traits import Pure
 from stepwell.dialects import alu
 from stepwell.dialects.builder import Value
 from stepwell.dialects.op import Op, require
-from stepwell.dialects.params import Blob, Int, Ints
+from stepwell.dialects.params import Blob, Flag, Int, Ints
 from stepwell.dialects.tensor import checks
 from stepwell.dialects.types import Shape, Type, category, type_of
 
@@ -332,7 +332,8 @@ class GatherOp(TensorOp):
     """Reads a window of `x` at each of many positions: `result[b..., k...] = x[start[b] + k]`.
 
     `starts[i]` gives the positions along `axes[i]`; along other axes they are 0. Each is clamped
-    so that its window lies inside `x`. With rank-0 starts this is a dynamic slice.
+    so that its window lies inside `x`. With rank-0 starts this is a dynamic slice. If the starts
+    are `promised` to be in range, the transpose drops a window that is not, as JAX's does.
 
     (C1) `axes` are distinct axes of `x`.
     (C2) There is an i32 tensor of starts for each, at least one, and all have one shape.
@@ -344,7 +345,8 @@ class GatherOp(TensorOp):
     starts = var_operand_def()
     axes = prop_def(Ints)
     sizes = prop_def(Ints)
+    promised = prop_def(Flag, default_value=Flag(False))
 
     @staticmethod
-    def infer(x: Type, *starts: Type, axes: Shape, sizes: Shape) -> Type:
+    def infer(x: Type, *starts: Type, axes: Shape, sizes: Shape, promised: bool = False) -> Type:
         return x.with_shape(checks.window_starts(x, starts, axes, sizes) + sizes)

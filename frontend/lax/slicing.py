@@ -226,7 +226,7 @@ def gather(
     """StableHLO's gather. A window that is out of bounds is clamped, or filled in mode "fill"."""
     starts, kept = _layout(operand, start_indices, dimension_numbers)
     sizes, batch = as_shape(slice_sizes), start_indices.shape[:-1]
-    result = windows.read(operand, starts, sizes, windows.clamps(mode), fill_value)
+    result = windows.read(operand, starts, sizes, windows.as_mode(mode), fill_value)
     result = result.reshape(batch + tuple(sizes[axis] for axis in kept))
     return jnp.moveaxis(result, range(len(batch), result.ndim), dimension_numbers.offset_dims)
 
@@ -249,7 +249,7 @@ def _scatter(name: str, kind: str) -> Callable[..., Array]:
         updates = jnp.moveaxis(updates, window, range(-len(window), 0))
         dropped = tensor.free_axes(operand.ndim, kept)
         updates = jnp.expand_dims(updates, [axis - operand.ndim for axis in dropped])
-        clamp = windows.clamps(mode, writing=True)
+        clamp = windows.as_mode(mode) == "clip"
         return windows.write(operand, updates, starts, kind, clamp=clamp, unique=unique_indices)
 
     scatter.__name__ = name

@@ -183,9 +183,11 @@ def _parse(shape: Shape, index: Any, wrap: bool = True) -> tuple[_Pattern, list[
 
 @operation
 def _get(
-    x: Array, fill: Array | None, *arrays: Array, pattern: _Pattern, clamp: bool, wrap: bool
+    x: Array, fill: Array | None, *arrays: Array, pattern: _Pattern, mode: str, wrap: bool
 ) -> Array:
     starts, batch = pattern.starts(arrays, wrap)
+    if mode == "promise_in_bounds" and not batch:
+        mode = "clip"  # As in JAX, this is a dynamic slice.
     if 0 in pattern.result_shape(batch):
         return convert(zeros(pattern.result_shape(batch), x.dtype), x.dtype, x.weak_type)
     bounds = [
@@ -194,7 +196,7 @@ def _get(
     ]
     first, stop, step = ([bound[i] for bound in bounds] for i in range(3))
     x = bind(tensor.slice_, x.reshape(pattern.shape), start=first, stop=stop, step=step)
-    x = windows.read(x, starts, tuple(axis.length for axis in pattern.axes), clamp, fill)
+    x = windows.read(x, starts, tuple(axis.length for axis in pattern.axes), mode, fill)
     x = flip(x, [len(batch) + n for n, axis in enumerate(pattern.axes) if axis.is_reversed])
     leading = range(len(batch))
     return moveaxis(
@@ -252,10 +254,10 @@ def get(
     unique_indices: bool = False,
 ) -> Array:
     """`x[index]`. An index out of bounds is clamped, or reads `fill_value` in mode "fill"."""
-    clamp, wrap = windows.clamps(mode), wrap_negative_indices
+    wrap = wrap_negative_indices
     pattern, arrays = _parse(x.shape, index, wrap)
     fill = None if fill_value is None else asarray(fill_value, x.dtype)
-    return _get(x, fill, *arrays, pattern=pattern, clamp=clamp, wrap=wrap)
+    return _get(x, fill, *arrays, pattern=pattern, mode=windows.as_mode(mode), wrap=wrap)
 
 
 def _is_wide(number: Any) -> bool:
@@ -275,7 +277,7 @@ def _updater(kind: str) -> Callable[..., Array]:
     ) -> Array:
         x, wrap = self.array, wrap_negative_indices
         pattern, arrays = _parse(x.shape, self.index, wrap)
-        clamp = windows.clamps(mode, writing=True)
+        clamp = windows.as_mode(mode) == "clip"
         values = asarray(values, x.dtype) if _is_wide(values) else values
         options = {"kind": kind, "clamp": clamp, "unique": unique_indices, "wrap": wrap}
         return _update(x, values, *arrays, pattern=pattern, **options)

@@ -22,13 +22,17 @@ from stepwell.frontend.tracing import Tracer
 _MODES = ("promise_in_bounds", "clip", "fill", "drop")
 
 
-def clamps(mode: Any, *, writing: bool = False) -> bool:
-    """Whether a mode moves a stray window inside. If not, a read is filled and a write dropped."""
+def as_mode(mode: Any) -> str:
+    """The name of an out-of-bounds mode.
+
+    Under "clip" a stray window is moved inside. Under "fill" or "drop" a read is filled and a write
+    is dropped. A broken promise may read another element, but must not overwrite one, nor add to
+    its gradient.
+    """
     name = "promise_in_bounds" if mode is None else getattr(mode, "value", mode)
     if name not in _MODES:
         raise ValueError(f"the indexing mode must be one of {', '.join(_MODES)}; got {mode!r}")
-    # A broken promise may read another element, but must not overwrite one.
-    return name == "clip" or (name == "promise_in_bounds" and not writing)
+    return str(name)
 
 
 def as_start(index: Array, size: int, wrap: bool = True) -> Array:
@@ -49,19 +53,20 @@ def _default_fill(dtype: DType) -> Any:
     return True if dtype == BOOL else np.nan
 
 
-def _gather(x: Value, *starts: Value, axes: Shape, sizes: Shape) -> Value:
-    return tensor.gather(x, starts, axes, sizes)
+def _gather(x: Value, *starts: Value, axes: Shape, sizes: Shape, promised: bool) -> Value:
+    return tensor.gather(x, starts, axes, sizes, promised=promised)
 
 
 def read(
-    x: Array, starts: dict[int, Array], sizes: Shape, clamp: bool = True, fill: Array | None = None
+    x: Array, starts: dict[int, Array], sizes: Shape, mode: str = "clip", fill: Array | None = None
 ) -> Array:
     """The windows at `starts`, given by axis: their common shape, followed by `sizes`."""
     if not starts:
         return bind(tensor.slice_, x, start=(0,) * x.ndim, stop=sizes)
     places = broadcast(*starts.values(), name="indexing")
-    result = bind(_gather, x, *places, axes=tuple(starts), sizes=sizes, weak=x.weak_type)
-    if clamp:
+    params = {"axes": tuple(starts), "sizes": sizes, "promised": mode != "clip"}
+    result = bind(_gather, x, *places, weak=x.weak_type, **params)
+    if mode in ("clip", "promise_in_bounds"):
         return result
     fits = [(s >= 0) & (s <= x.shape[axis] - sizes[axis]) for axis, s in starts.items()]
     inside = functools.reduce(Array.__and__, fits).reshape(places[0].shape + (1,) * x.ndim)

@@ -119,7 +119,9 @@ def _windows(op: tensor.WindowsOp, ct: Value, x: Type) -> Sparse:
 def _gather(op: tensor.GatherOp, ct: Value, x: Linear, *starts: Any) -> Sparse | None:
     if not all(isinstance(start, Value) for start in starts):
         return None
-    used = tensor.clamp_starts(starts, op.axes.data, x.shape, op.sizes.data)
+    used: Sequence[Value] = starts
+    if not op.promised.data:
+        used = tensor.clamp_starts(starts, op.axes.data, x.shape, op.sizes.data)
     if rows := _own_rows(op, x.shape, starts):
         picks = dict(zip(op.axes.data, used, strict=True))
         return [_one_hot(ct, x.shape, picks, rows)]

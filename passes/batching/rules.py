@@ -92,10 +92,11 @@ def _gather(op: tensor.GatherOp, xs: Batch) -> Sequence[Value]:
     x, starts, axes, sizes = xs.values[0], xs.part(1), op.axes.data, op.sizes.data
     if not xs.mapped[0]:
         return copy(op, [x, *starts.expanded()])
+    promised = op.promised.data
     if any(starts.mapped):
-        windows = tensor.gather(x, *_own_item(starts, axes), (1, *sizes))
+        windows = tensor.gather(x, *_own_item(starts, axes), (1, *sizes), promised=promised)
         return [tensor.reshape(windows, _shape(op, xs))]
-    windows = tensor.gather(x, starts.values, _after(axes), (xs.size, *sizes))
+    windows = tensor.gather(x, starts.values, _after(axes), (xs.size, *sizes), promised=promised)
     return [tensor.move_axis(windows, starts.values[0].rank, 0)]
 
 

@@ -98,7 +98,9 @@ def _corner(rank: int, starts: tuple[Value, ...], axes: Shape) -> list[int] | No
     return [known.get(axis, 0) for axis in range(rank)]
 
 
-def gather(again: Again, x: Value, *starts: Value, axes: Shape, sizes: Shape) -> Value | None:
+def gather(
+    again: Again, x: Value, *starts: Value, axes: Shape, sizes: Shape, promised: bool
+) -> Value | None:
     """gather(x, starts) -> slice(x), when the starts are constant or make no difference."""
     varying = varying_axes(x)
     moving = [i for i, axis in enumerate(axes) if sizes[axis] < x.shape[axis] and axis in varying]

@@ -105,3 +105,23 @@ def test_a_wide_index_does_not_wrap_into_bounds(reference):
 def test_bad_indices_are_explained(reference, index, error, message):
     with pytest.raises(error, match=message):
         sw.jit(index)(X)
+
+
+def test_gradient_of_a_read_out_of_bounds(device, like_jax):
+    """It is dropped for an array of indices, unless they are clipped. One index is a slice."""
+    reads = [
+        lambda m, x, i: x[i],
+        lambda m, x, i: x[i[0]],
+        lambda m, x, i: x[9, i],
+        lambda m, x, i: x[m.numpy.arange(3), i],
+        lambda m, x, i: x.at[i].get(mode="clip"),
+        lambda m, x, i: x.at[i].get(mode="fill", fill_value=0),
+        lambda m, x, i: m.vmap(lambda row: row[i])(x),
+        lambda m, x, i: m.vmap(lambda row, j: row[j])(x, i[:, None]),
+        lambda m, x, i: m.vmap(lambda j: x[j])(i),
+    ]
+
+    def gradients(m, x, i):
+        return [m.grad(lambda x, read=read: (read(m, x, i) ** 2).sum())(x) for read in reads]
+
+    like_jax(gradients, X, np.array([7, -1, -9], np.int32))
