@@ -10,7 +10,19 @@ from stepwell.dialects.types import BF16, DTYPES, F16, F32, F64, I32
 from stepwell.passes.decompose import Decompose
 from stepwell.passes.simplify import Cse, Dce, Simplify
 
-from ..graphs import GPU, check, cond, names, sample, scan, transform, while_
+from ..graphs import (
+    GPU,
+    assert_same,
+    check,
+    cond,
+    module_of,
+    names,
+    run,
+    sample,
+    scan,
+    transform,
+    while_,
+)
 
 
 class Programs:
@@ -200,8 +212,13 @@ def test_divisions_and_powers(dtype):
     x = np.array([0, -0.0, 1, -3, 0.1, 1e-4, 6e4, np.inf, -np.inf, np.nan], dtype)
     divisors = [2.0**k for k in (-149, -127, -126, -24, -15, -14, 3, 14, 15, 126, 127)] + [3, 0]
     check([Simplify()], lambda x: [x / c for c in divisors], x)
-    check([Simplify()], lambda x: [alu.pow_(x, n) for n in (-2, -1, 0, 0.5, 1, 2)], x)
+    check([Simplify()], lambda x: [alu.pow_(x, n) for n in (-2, 0, 0.5, 1)], x)
     check([Simplify()], lambda x: [alu.pow_(x, n) for n in (3, 4)], x, rtol=2.0**-22)
+    # These two are rounded correctly, which NumPy's `power` is not on every processor.
+    module = transform(module_of(lambda x: [alu.pow_(x, -1), alu.pow_(x, 2)], x), Simplify())
+    with np.errstate(divide="ignore", over="ignore"):
+        for actual, wanted in zip(run(module, x), [np.reciprocal(x), x * x], strict=True):
+            assert_same(actual, wanted)
 
 
 def test_sums_of_copies():
