@@ -68,6 +68,16 @@ class Tracer(Array):
         self.require_open()
         return self.owner.evaluate(self.value)
 
+    def unknowns(self) -> set[Value]:
+        """The arguments, of this trace and of enclosing ones, that stand in `concrete`'s way."""
+        known, found = self.owner.known, set[Value]()
+        for value in _ancestors(self.value, lambda value: value not in known):
+            if isinstance(outer := known.get(value), Tracer):
+                found |= outer.unknowns()
+            elif outer is None and value.op is None:
+                found.add(value)
+        return found
+
     def elements(self, use: str) -> NDArray[Any]:
         error, role, hint = _REFUSALS[use]
         if (known := self.concrete()) is None:

@@ -9,6 +9,7 @@ from . import lax as lax
 from . import layers as layers
 from . import nn as nn
 from . import numpy as numpy
+from . import onnx as onnx
 from . import ops as ops
 from . import optim as optim
 from . import random as random
