@@ -44,12 +44,15 @@ function programs({ transposed = "", axis = null, stride, heads }, constants) {
             .reshape([batch, channels, out, stride, out, stride])
             .slice([], [], [], 0, [], 0),
         );
-        return np.stack(shifts, 2).reshape([batch, -1, out * out]);
+        return np.stack(shifts, 2).transpose([1, 2, 0, 3, 4]).reshape([-1, batch * out * out]);
       },
       { staticArgnums: [1] },
     );
     const product = jax.jit((filters, x) => np.matmul(filters.reshape([filters.shape[0], -1]), x));
-    return (x, filters) => product(filters, patches(x, filters.shape[3]));
+    const batchFirst = jax.jit((y, batch) => y.reshape([y.shape[0], batch, -1]).transpose([1, 0, 2]), {
+      staticArgnums: [1],
+    });
+    return (x, filters) => batchFirst(product(filters, patches(x, filters.shape[3])), x.shape[0]);
   }
 
   function headsFirst() {
