@@ -24,8 +24,24 @@ Each result is a buffer of its own. Arguments stay unchanged, except those that 
 """
 
 
+class SharedBuffer:
+    """Memory that another library also sees, and that is therefore never written in place."""
+
+    __slots__ = ("handle", "owner", "release")
+
+    def __init__(self, handle: int, owner: object, release: Callable[[object], None]) -> None:
+        self.handle, self.owner, self.release = handle, owner, release
+
+    def __del__(self) -> None:
+        self.release(self.owner)
+
+
 class DeviceUnavailableError(RuntimeError):
     """The machine lacks a device. The message says how to get it."""
+
+
+class AllocationError(MemoryError):
+    """A device has no room. A call allocates before it starts, so its arguments are intact."""
 
 
 class Device(ABC):
@@ -36,6 +52,8 @@ class Device(ABC):
     id = 0
     is_emulated = False
     """Whether a GPU's work is really done by the CPU."""
+    sharing: Any = None
+    """What lends buffers to other libraries and borrows theirs, if the device can."""
 
     @abstractmethod
     def upload(self, array: NDArray[Any]) -> Buffer:

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwell.backends.device import Buffer, Device
+from stepwell.backends.device import Buffer, Device, SharedBuffer
 from stepwell.dialects.types import DType, Shape, Type, category, tensor
-from stepwell.frontend.config import current_device
+from stepwell.frontend.config import current_device, default_device
 from stepwell.frontend.dtypes import canonical
 from stepwell.frontend.specs import ShapeDtypeStruct, Spec, host_array, host_spec, spec
 
@@ -293,14 +293,26 @@ class DeviceArray(Array):
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (np.asarray(self), self.weak_type)
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether DLPack has given another library the same memory."""
+        return isinstance(self.buffer, SharedBuffer)
+
     def __dlpack__(self, *, stream: Any = None, copy: bool | None = None, **options: Any) -> Any:
-        """Exports a copy in host memory, since the consumer is free to write to it."""
+        """Exports the memory itself from CUDA to CUDA, and otherwise a copy in host memory."""
+        sharing = self.device.sharing
+        if sharing and options.get("dl_device") in (None, sharing.dlpack_device):
+            with default_device(self.device):
+                lent: Any = self.copy() if copy else self
+            lent.buffer, capsule = sharing.lend(lent.buffer, self.type, stream)
+            return capsule
         if copy is False:
-            raise BufferError("an array cannot be exported without a copy")
+            raise BufferError("an array cannot be exported to the host without a copy")
         return np.asarray(self).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return np.empty(0).__dlpack_device__()
+        sharing = self.device.sharing
+        return sharing.dlpack_device if sharing else np.empty(0).__dlpack_device__()
 
 
 class _DeletedArray(DeviceArray):

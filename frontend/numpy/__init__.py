@@ -4,6 +4,7 @@ from stepwell.frontend.numpy.assembly import *  # noqa: F403
 from stepwell.frontend.numpy.creation import *  # noqa: F403
 from stepwell.frontend.numpy.datatypes import *  # noqa: F403
 from stepwell.frontend.numpy.elementary import *  # noqa: F403
+from stepwell.frontend.numpy.exchange import *  # noqa: F403
 from stepwell.frontend.numpy.floats import *  # noqa: F403
 from stepwell.frontend.numpy.functional import *  # noqa: F403
 from stepwell.frontend.numpy.indexing import *  # noqa: F403

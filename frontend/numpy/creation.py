@@ -20,7 +20,7 @@ from stepwell.frontend.tracing import from_host
 
 # fmt: off
 __all__ = [
-    "arange", "array", "asarray", "astype", "copy", "empty", "empty_like", "eye", "from_dlpack",
+    "arange", "array", "asarray", "astype", "copy", "empty", "empty_like", "eye",
     "frombuffer", "full", "full_like", "identity", "ones", "ones_like", "zeros", "zeros_like",
 ]
 # fmt: on
@@ -104,13 +104,6 @@ def array(
     result = asarray(object, dtype, copy=copy, device=device)
     missing = ndmin - result.ndim
     return result.reshape((1,) * missing + result.shape) if missing > 0 else result
-
-
-def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
-    """A copy of any array that speaks DLPack."""
-    if copy is False:
-        raise ValueError("from_dlpack: an array cannot be imported without a copy")
-    return asarray(x if isinstance(x, Array) else np.from_dlpack(x, device="cpu"), device=device)
 
 
 def full(shape: Any, fill_value: Any, dtype: DTypeLike = None, *, device: Any = None) -> Array:

@@ -96,7 +96,7 @@ def test_python_protocols(reference):
 
 def test_round_trips(device, assert_same):
     x = jnp.asarray(GRID)
-    copies = [pickle.loads(pickle.dumps(x)), copy.deepcopy(x), np.from_dlpack(x)]
+    copies = [pickle.loads(pickle.dumps(x)), copy.deepcopy(x), np.from_dlpack(x, device="cpu")]
     assert_same([*copies, jnp.from_dlpack(GRID)], [np.asarray(x)] * 4)
     assert pickle.loads(pickle.dumps(jnp.asarray(1.0))).weak_type
 

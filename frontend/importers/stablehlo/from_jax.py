@@ -15,7 +15,7 @@ from stepwell.frontend.execution import Cache
 from stepwell.frontend.importers.declared import as_declared
 from stepwell.frontend.importers.stablehlo.load import Module
 from stepwell.frontend.jit import jit
-from stepwell.frontend.numpy.creation import from_dlpack
+from stepwell.frontend.numpy.exchange import from_dlpack
 from stepwell.frontend.promotion import convert
 from stepwell.frontend.specs import as_ints
 from stepwell.frontend.tracing import Tracer

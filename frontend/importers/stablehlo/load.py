@@ -31,7 +31,7 @@ _RULES = rules.RULES | regions.RULES
 _CALLS = {"func.call": "callee", "stablehlo.composite": "decomposition"}
 _RETURNS = ("func.return", "stablehlo.return")
 _MALFORMED = (LookupError, TypeError, ValueError, OverflowError, AttributeError)
-"""What reading an op raises if it lacks an attribute or an operand, or has one that does not fit."""
+"""What reading an op raises if an attribute or an operand is missing or does not fit."""
 
 
 def is_stablehlo(text: str) -> bool:

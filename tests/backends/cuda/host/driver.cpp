@@ -100,6 +100,11 @@ int cuModuleLoadData(void** module, const char* path) {
   NEED(*module = dlopen(path, RTLD_NOW));
   return OK;
 }
+int cuModuleUnload(void* module) {
+  IN_CONTEXT;
+  NEED(dlclose(module) == 0);
+  return OK;
+}
 int cuModuleGetFunction(Function** function, void* module, const char* name) {
   *function = new Function{(Entry*)dlsym(module, (std::string("entry_") + name).c_str())};
   return (*function)->entry ? OK : NOT_FOUND;
@@ -143,6 +148,9 @@ int cuGraphDestroy(Graph* graph) { for (Node* node : graph->nodes) delete node; 
 
 int cuEventCreate(timespec** event, unsigned) { IN_CONTEXT; *event = new timespec; return OK; }
 int cuEventRecord(timespec* event, void*) { return clock_gettime(CLOCK_MONOTONIC, event); }
+int cuCtxRecordEvent(void* given, timespec* event) { NEED(given == &context && event); return OK; }
+int cuStreamWaitEvent(void*, timespec* event, unsigned) { IN_CONTEXT; NEED(event); return OK; }
+int cuEventQuery(timespec*) { return OK; }
 int cuEventSynchronize(timespec*) { return OK; }
 int cuEventElapsedTime(float* milliseconds, timespec* start, timespec* stop) {
   *milliseconds = (stop->tv_sec - start->tv_sec) * 1e3 + (stop->tv_nsec - start->tv_nsec) * 1e-6;
