@@ -239,8 +239,7 @@ def conv_transpose(
     dilations = _per_axis("conv_transpose: rhs_dilation", rhs_dilation, len(space))
     if isinstance(padding, str) or use_consistent_padding:
         window = _dilated(tuple(rhs.shape[axis] for axis in space), dilations)
-        forward: Sequence[str | Sequence[int]]
-        forward = [padding] * len(space) if isinstance(padding, str) else padding
+        forward: list[Any] = [padding] * len(space) if isinstance(padding, str) else [*padding]
         padding = [_transposed_edges(*axis) for axis in zip(window, strides, forward, strict=True)]
     if transpose_kernel:
         rhs = jnp.flip(rhs, space).swapaxes(outputs, inputs)

@@ -208,8 +208,7 @@ def rayleigh(
 ) -> Array:
     """The length of a normal vector in the plane, with standard deviation `scale`."""
     shape, dtype, scale = _prepare("rayleigh", shape, dtype, scale)
-    length: Array = jnp.sqrt(-2 * jnp.log(_positive("rayleigh", key, shape, dtype)))
-    return scale * length
+    return jnp.multiply(scale, jnp.sqrt(-2 * jnp.log(_positive("rayleigh", key, shape, dtype))))
 
 
 @sampler

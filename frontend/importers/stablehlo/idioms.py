@@ -14,7 +14,7 @@ _COMBINERS |= {name: name for name in ("and", "or", "xor")}
 
 def expression(block: Block, value: str, names: Mapping[str, Hashable] | None = None) -> Hashable:
     """A value as nested tuples `(op, *operands)`. By default an argument is its position."""
-    known = dict(names or zip(block.arguments, range(len(block.arguments)), strict=True))
+    known: dict[str, Hashable] = dict(names or {x: i for i, x in enumerate(block.arguments)})
     for op in block.ops:
         head = op.get("comparison_direction", rule_name(op))
         details = [] if head != rule_name(op) else [*op.attributes.items(), *op.regions]

@@ -64,7 +64,8 @@ class Closure:
 
     def on_elements(self, *xs: Array, wanted: Sequence[str] | None = None) -> list[Array]:
         """Applies a region of scalars to arrays, element by element."""
-        arrays, function = jnp.broadcast_arrays(*xs), lambda *ys: self(*ys, wanted=wanted)
+        arrays = jnp.broadcast_arrays(*xs)
+        function: Callable[..., list[Array]] = functools.partial(self, wanted=wanted)
         for _ in range(arrays[0].ndim):
             function = vmap(function)
         return function(*arrays)
