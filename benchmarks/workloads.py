@@ -11,7 +11,11 @@ from benchmarks import data
 from benchmarks.data import Integers, Normal, Tree, map_tree
 
 TOLERANCES = {"f32": 1e-4, "tf32": 1e-2, "bf16": 5e-2, "int8": 0.1}
-"""The relative error above which a result is wrong, and its time does not count."""
+"""The relative error above which a result is wrong, and its time does not count.
+
+In a quantised model, one rounding that goes the other way sets off more. Moving MiniLM's biases by
+a millionth moves its result by 0.06, while leaving the quantisation out moves it by 0.23.
+"""
 
 
 @dataclass(frozen=True)
