@@ -139,7 +139,11 @@ class Stages:
                 self._write(store, bound, self._compute(store, bound), ZERO)
                 return ()
             axis, copy = axes[0], store.copy[axes[0]]
-            parts = tiler.divisions[axis].factors.step // copy.factors.step
+            own = tiler.divisions[axis]
+            if axis in steps and copy.digits == own.digits and own.factors.unroll == 1:
+                # What is already known under this binding, such as a row's maximum, stays known.
+                return nest(axes[1:], {**bound, axis: steps[axis]})
+            parts = own.factors.step // copy.factors.step
             start, stop = (ZERO, Expr(1)) if axis in steps else tiler.ranges[axis]
             base = steps[axis].origin if axis in steps else ZERO
 
