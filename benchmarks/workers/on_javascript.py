@@ -65,7 +65,7 @@ def in_chromium(folder: Path, task: Job) -> None:
                 const read = async (name) => (await fetch(name)).arrayBuffer();
                 globalThis.measure = await prepare({ ...task, read, url: location.href });
             }""",
-            task,
+            {**task, "engine": f"Chromium {browser.version}"},
         )
         print("ready", flush=True)
         sys.stdin.readline()
