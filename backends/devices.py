@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import pkgutil
-import threading
 from functools import cache
 
+from stepwell.backends import forks
 from stepwell.backends.device import Device, DeviceUnavailableError
 
 _RUNTIMES = {
@@ -19,7 +19,7 @@ _RUNTIMES = {
 PLATFORMS = tuple(_RUNTIMES)
 
 _opened: dict[str, Device] = {}
-_lock = threading.RLock()
+_lock = forks.lock()
 
 
 def get_device(platform: str) -> Device:

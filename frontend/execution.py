@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -10,10 +9,11 @@ from typing import Any, TypeVar
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
 
-from stepwell.backends.device import Buffer, Device, Executable
+from stepwell.backends import forks
+from stepwell.backends.device import AllocationError, Buffer, Device, Executable, SharedBuffer
 from stepwell.dialects import alu, tensor
 from stepwell.dialects.builder import build, outside
-from stepwell.dialects.op import Signature, yielded
+from stepwell.dialects.op import Signature, has_effects, yielded
 from stepwell.dialects.params import Ints
 from stepwell.dialects.replay import copy, function, live_ops
 from stepwell.dialects.types import DType, type_of
@@ -27,7 +27,7 @@ T = TypeVar("T")
 class Cache(dict[Hashable, T]):
     """A dictionary that forgets its oldest entry when it is full. A hit is a plain `get`."""
 
-    _lock = threading.RLock()
+    _lock = forks.lock()
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -102,6 +102,7 @@ class Program:
         ]
         self.dtypes = [s.type.dtype for s in operands]
         self.donated = donated
+        self.calls_back = bool(donated) and any(map(has_effects, list(region.block.ops)[:-1]))
         self.is_resident = all(s.device is device for s in operands)
         key = (device, fingerprint(region), *donated) if shared else None
         executable = _executables.get(key)
@@ -133,13 +134,21 @@ class Program:
         repeats = len(set(map(id, buffers))) < len(buffers)
         for position in self.donated:
             x = operands[position]
-            if type(x) in PYTHON_NUMBERS or (repeats and sum(y is x for y in operands) > 1):
+            is_kept = type(x) in PYTHON_NUMBERS or type(buffers[position]) is SharedBuffer
+            if is_kept or (repeats and sum(y is x for y in operands) > 1):
                 buffers[position] = self.device.upload(host_array(x, self.dtypes[position]))
-        results = self.executable(buffers)
-        for position in self.donated:
-            if type(x := operands[position]) is DeviceArray:
-                x.delete()
-        return list(map(DeviceArray, results, self.results))
+        given_up = self.donated
+        try:
+            return list(map(DeviceArray, self.executable(buffers), self.results))
+        except AllocationError:
+            if not self.calls_back:
+                given_up = ()
+            raise
+        finally:
+            # A call that was cut short may have overwritten any part of them.
+            for position in given_up:
+                if type(x := operands[position]) is DeviceArray:
+                    x.delete()
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,7 @@
 """Fixtures for the whole suite. A test that takes `device` runs once on each of `--devices`."""
 
 import os
+import tempfile
 import zlib
 from pathlib import Path
 
@@ -13,6 +14,10 @@ from stepwell.backends.device import DeviceUnavailableError
 
 def pytest_configure(config):
     os.environ.setdefault("STEPWELL_VERIFY", "1")
+    # Tests patch the compiler, so they run without the disk cache, and never see the user's.
+    scratch = tempfile.TemporaryDirectory(prefix="stepwell-cache-")
+    config.add_cleanup(scratch.cleanup)
+    os.environ.update(STEPWELL_CACHE_DIR=scratch.name, STEPWELL_CACHE_BYTES="0")
     if folder := config.getoption("record_wgsl"):
         _record_wgsl(Path(folder))
 
@@ -54,9 +59,10 @@ def pytest_runtest_setup():
 
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
-        metafunc.parametrize(
-            "device", metafunc.config.getoption("devices").split(","), indirect=True
-        )
+        slow = [name for mark in metafunc.definition.iter_markers("slow_on") for name in mark.args]
+        names = metafunc.config.getoption("devices").split(",")
+        marked = [pytest.param(name, marks=[pytest.mark.slow] * (name in slow)) for name in names]
+        metafunc.parametrize("device", marked, indirect=True)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,11 +31,20 @@ PATCHED_SHARE = 1 / 8
 """With more of its nodes out of date, a graph is left for the buffers that it was made for."""
 
 
-class Function(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Module:
+    """A cubin that the driver has loaded. It is unloaded some time after the last reference."""
+
+    handle: Any
+
+
+@dataclass(frozen=True)
+class Function:
     """A kernel that the driver has loaded."""
 
     handle: Any
     source: Source
+    module: Module
 
 
 class _Launch:
@@ -102,7 +111,7 @@ class Batch:
     def __init__(
         self, device: CudaDevice, functions: Sequence[Function], commands: list[Command]
     ) -> None:
-        self.device = device
+        self.device, self.functions = device, functions
         # An argument is a handle or a scalar, plus a constant. Scalars are counted from the end.
         terms: list[tuple[int, int]] = []
         starts = []

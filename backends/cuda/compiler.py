@@ -14,19 +14,25 @@ from stepwell.backends.cuda.printer import Source, program
 BATCH_CHARACTERS = 4000
 """Source that takes about as long to compile as NVRTC takes to start."""
 
+KERNELS_KEPT = 512
+"""Programs share many kernels, so the latest are remembered."""
+
 _cubins: dict[tuple[str, str], bytes] = {}
 
 
 def compile_kernels(sources: Sequence[Source], arch: str) -> list[bytes]:
-    """For each kernel, a cubin that holds it. Kernels are compiled once, in batches, on threads."""
-    new = [source for source in sources if (arch, source.text) not in _cubins]
+    """For each kernel, a cubin that holds it. New kernels are compiled in batches, on threads."""
+    known = _cubins.copy()
+    new = [source for source in sources if (arch, source.text) not in known]
     if new:
         batches = _share_out(new)
         with ThreadPoolExecutor(len(batches)) as threads:
             cubins = threads.map(lambda batch: compile_program(program(batch), arch), batches)
             for batch, cubin in zip(batches, cubins, strict=True):
-                _cubins.update({(arch, source.text): cubin for source in batch})
-    return [_cubins[arch, source.text] for source in sources]
+                known.update({(arch, source.text): cubin for source in batch})
+        _cubins.clear()
+        _cubins.update(list(known.items())[-KERNELS_KEPT:])
+    return [known[arch, source.text] for source in sources]
 
 
 def compile_program(text: str, arch: str, *, ptx: bool = False) -> bytes:
@@ -49,6 +55,11 @@ def compile_program(text: str, arch: str, *, ptx: bool = False) -> bytes:
         return fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
     finally:
         _call(nvrtc.nvrtcDestroyProgram, unit)
+
+
+def release() -> str:
+    _, major, minor = nvrtc.nvrtcVersion()
+    return f"{major}.{minor}"
 
 
 def supported_architectures() -> list[int]:

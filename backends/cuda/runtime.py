@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -11,15 +12,14 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.backends import plan
-from stepwell.backends.cuda.batch import Batch, Function
+from stepwell.backends.cuda.batch import Batch, Function, Module
 from stepwell.backends.cuda.capabilities import OLDEST, for_arch
-from stepwell.backends.cuda.compiler import compile_kernels, supported_architectures
+from stepwell.backends.cuda.compiler import compile_kernels, release, supported_architectures
 from stepwell.backends.cuda.driver import call, cu
 from stepwell.backends.cuda.printer import Source, print_kernel
+from stepwell.backends.cuda.sharing import Sharing
 from stepwell.backends.device import DeviceUnavailableError
 from stepwell.backends.gpu.device import Action, Bytes, Command, GpuDevice, Stopwatch
-from stepwell.backends.gpu.pool import Block
-from stepwell.dialects.types import Type
 
 COPIED_BYTES = 1 << 20
 """An upload up to this size is copied on the host first. A larger one is waited for."""
@@ -58,25 +58,28 @@ class CudaDevice(GpuDevice[Compiled]):
             raise DeviceUnavailableError(
                 f"{self.device_kind} is sm_{version}, but NVRTC compiles for {architectures}"
             )
-        if (release := call(cu.cuDriverGetVersion)) < 13000:
+        if (driver := call(cu.cuDriverGetVersion)) < 13000:
             raise DeviceUnavailableError(
-                f"the cuda device needs a driver for CUDA 13 (580 or later), not {release // 1000}"
+                f"the cuda device needs a driver for CUDA 13 (580 or later), not {driver // 1000}"
             )
         self.arch = "sm_90a" if version == 90 else f"sm_{version}"
         self.overlaps_launches = version >= 90
         """Whether graphs use programmatic dependent launch."""
         self.activate()
         self.stream = call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
+        self.sharing = Sharing(self)
         self.dead_graphs: list[tuple[Any, Any]] = []
         """The collector may run in the middle of any call, so it only lists what to destroy."""
-        self._modules: dict[bytes, Any] = {}
-        self._functions: dict[str, Function] = {}
+        self._dead_modules: list[Any] = []
+        self._modules = weakref.WeakValueDictionary[bytes, Module]()
+        self._functions = weakref.WeakValueDictionary[str, Function]()
         super().__init__(
             dataclasses.replace(
                 for_arch(self.arch),
                 processors=attribute("MULTIPROCESSOR_COUNT"),
                 shared_bytes=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
-            )
+            ),
+            f"{self.arch} {release()}",
         )
 
     def activate(self) -> None:
@@ -84,21 +87,14 @@ class CudaDevice(GpuDevice[Compiled]):
         call(cu.cuCtxSetCurrent, self.context)
 
     def synchronize(self) -> None:
-        self.activate()
-        call(cu.cuStreamSynchronize, self.stream)
-
-    def array_interface(self, buffer: Block, type: Type) -> dict[str, Any]:
-        """A buffer's `__cuda_array_interface__`, which is valid while the buffer lives."""
-        return {
-            "version": 3,
-            "shape": type.shape,
-            "typestr": type.dtype.str,
-            "data": (buffer.handle if type.size else 0, False),
-            "stream": int(self.stream),
-        }
+        with self.lock:
+            self.activate()
+            call(cu.cuStreamSynchronize, self.stream)
+        self.sharing.collect()
 
     def create_memory(self, nbytes: int) -> int:
         self.activate()
+        self.sharing.collect()
         return int(call(cu.cuMemAlloc, nbytes))
 
     def destroy_memories(self, handles: list[int]) -> None:
@@ -118,7 +114,7 @@ class CudaDevice(GpuDevice[Compiled]):
     def read(self, handle: int, offset: int, into: Bytes) -> None:
         self.activate()
         call(cu.cuMemcpyDtoHAsync, into.ctypes.data, handle + offset, into.size, self.stream)
-        call(cu.cuStreamSynchronize, self.stream)
+        self.synchronize()
 
     def build_kernels(self, module: ModuleOp) -> list[Compiled]:
         sources = [print_kernel(op) for op in plan.kernels(module)]
@@ -131,6 +127,11 @@ class CudaDevice(GpuDevice[Compiled]):
                 executable, template = self.dead_graphs.pop()
                 call(cu.cuGraphExecDestroy, executable)
                 call(cu.cuGraphDestroy, template)
+            dead = [self._dead_modules.pop() for _ in range(len(self._dead_modules))]
+            if dead:
+                self.synchronize()  # Their last launches may still be running.
+            for handle in dead:
+                call(cu.cuModuleUnload, handle)
             return partial(Batch, self, [self._function(*kernel) for kernel in kernels])
 
     def lap(self, name: str) -> AbstractContextManager[None]:
@@ -154,12 +155,14 @@ class CudaDevice(GpuDevice[Compiled]):
         stopwatch.laps.append((name, seconds))
 
     def _function(self, source: Source, cubin: bytes) -> Function:
-        if source.text not in self._functions:
-            if cubin not in self._modules:
-                self._modules[cubin] = call(cu.cuModuleLoadData, cubin)
-            handle = call(cu.cuModuleGetFunction, self._modules[cubin], source.name.encode())
-            if source.dynamic_shared_bytes:
-                limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                call(cu.cuFuncSetAttribute, handle, limit, source.dynamic_shared_bytes)
-            self._functions[source.text] = Function(handle, source)
-        return self._functions[source.text]
+        if (function := self._functions.get(source.text)) is not None:
+            return function
+        if (module := self._modules.get(cubin)) is None:
+            self._modules[cubin] = module = Module(call(cu.cuModuleLoadData, cubin))
+            weakref.finalize(module, self._dead_modules.append, module.handle)
+        handle = call(cu.cuModuleGetFunction, module.handle, source.name.encode())
+        if source.dynamic_shared_bytes:
+            limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            call(cu.cuFuncSetAttribute, handle, limit, source.dynamic_shared_bytes)
+        self._functions[source.text] = function = Function(handle, source, module)
+        return function

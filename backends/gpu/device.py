@@ -6,7 +6,8 @@ import math
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from itertools import groupby
 from typing import Any, Generic, NamedTuple, TypeAlias
 
@@ -14,13 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
-from stepwell.backends import plan
-from stepwell.backends.device import CALLBACKS, Buffer, Device, Executable
+from stepwell.backends import forks, plan
+from stepwell.backends.compilation import compiled
+from stepwell.backends.device import CALLBACKS, Buffer, Device, DeviceUnavailableError, Executable
 from stepwell.backends.gpu.pool import Block, Pool, size_class
 from stepwell.backends.plan import Artifact, Kernel, Step
 from stepwell.dialects.types import DType, Type, category
 from stepwell.passes.capabilities import Capabilities
-from stepwell.passes.pipelines import lower
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
@@ -53,13 +54,32 @@ class Stopwatch(NamedTuple):
     laps: list[tuple[str, Callable[[], float]]]
 
 
+class _Forked(NamedTuple):
+    """Takes the place of a device's lock in a forked child, where the driver would hang."""
+
+    platform: str
+
+    def __enter__(self) -> None:
+        raise DeviceUnavailableError(
+            f"the {self.platform} device was opened before this process was forked, and its driver "
+            "does not survive that\n  hint: start processes with "
+            "`multiprocessing.get_context('spawn')`, or use the wasm device in them"
+        )
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+
 class GpuDevice(Device, Generic[Kernel]):
     """A device with one queue of work, which runs behind the caller."""
 
-    def __init__(self, capabilities: Capabilities) -> None:
-        self.capabilities = capabilities
+    def __init__(self, capabilities: Capabilities, toolchain: str) -> None:
+        """`toolchain` stands for whatever else decides what `build_kernels` makes."""
+        self.capabilities, self.toolchain = capabilities, toolchain
         self.pool = Pool(self.create_memory, self.destroy_memories)
-        self.lock = threading.RLock()
+        self.lock: AbstractContextManager[object] = threading.RLock()
+        """Held around every use of the driver."""
+        forks.in_child(partial(setattr, self, "lock", _Forked(self.platform)))
         self.stopwatch: Stopwatch | None = None
 
     @abstractmethod
@@ -101,15 +121,15 @@ class GpuDevice(Device, Generic[Kernel]):
             return self._fetch(buffer.handle, 0, type)
 
     def compile(self, module: ModuleOp) -> Executable:
-        lower(module, self.capabilities)
-        return self.load(self.build(module))
+        return self.load(compiled(module, self.capabilities, self.toolchain, self.build))
 
     def build(self, module: ModuleOp) -> Artifact[Kernel]:
         """All that `load` needs of a lowered module, in a form that can be pickled."""
         return plan.flatten(module, self.build_kernels(module))
 
     def load(self, artifact: Artifact[Kernel]) -> Executable:
-        return _Program(self, artifact)
+        with self.lock:
+            return _Program(self, artifact)
 
     @contextmanager
     def timed(self, *, each_launch: bool = False) -> Iterator[list[Span]]:
@@ -186,6 +206,16 @@ class _Program:
             blocks = [*arguments, *self.device.pool.take(self.sizes), *self.constants]
             self.run([block.handle for block in blocks], self.plan["scalars"].copy())
         return [blocks[memory] for memory in self.plan["results"]]
+
+    def run_at(self, arguments: list[int], results: Sequence[int]) -> None:
+        """Runs on the caller's memory, given by its handles. No argument may be donated."""
+        given = dict(zip(self.plan["results"], results, strict=True))
+        others = {m: size for m, size in enumerate(self.sizes, len(arguments)) if m not in given}
+        with self.device.lock:
+            blocks = self.device.pool.take(others.values())
+            given.update(zip(others, [block.handle for block in blocks], strict=True))
+            handles = [*arguments, *map(given.__getitem__, sorted(given))]
+            self.run(handles + [x.handle for x in self.constants], self.plan["scalars"].copy())
 
     def sequence(self, steps: list[Step]) -> Action:
         actions: list[Action] = []

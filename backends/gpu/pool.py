@@ -6,9 +6,12 @@ still in flight.
 
 from __future__ import annotations
 
+import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
+
+from stepwell.backends.device import AllocationError
 
 SLACK_BYTES = 64 << 20
 """The pool keeps twice what has ever been in use at once, and this much more."""
@@ -78,12 +81,13 @@ class Pool:
         try:
             handle = self._create(size)
         except MemoryError:
+            gc.collect()  # Dead arrays may be waiting in cycles.
             self.empty()
             try:
                 handle = self._create(size)
             except MemoryError as error:
                 message = f"cannot allocate {size:,} bytes on the device, with {used:,} in use"
-                raise MemoryError(message) from error
+                raise AllocationError(message) from error
         self.reserved_bytes += size
         self.peak_bytes = max(self.peak_bytes, used + size)
         return handle

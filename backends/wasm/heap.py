@@ -6,9 +6,11 @@ Only when a request misses are the lists emptied into merged gaps, before the me
 
 from __future__ import annotations
 
-import threading
+import gc
 from collections import defaultdict
 
+from stepwell.backends import forks
+from stepwell.backends.device import AllocationError
 from stepwell.backends.wasm import engine, pool
 
 ALIGNMENT = 64
@@ -33,7 +35,7 @@ class Heap:
         self._gaps: dict[int, int] = {}
         """The size of the free range at each address."""
         self._top = pool.RESERVED_BYTES
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
 
     def allocate(self, size: int) -> Block:
         size = (size + ALIGNMENT - 1) & -ALIGNMENT or ALIGNMENT
@@ -41,8 +43,14 @@ class Heap:
         try:
             return Block(home.pop(), home)
         except IndexError:
+            pass
+        try:
             with self._lock:
                 return Block(self._carve(size), home)
+        except AllocationError:
+            gc.collect()  # Dead arrays may be waiting in cycles.
+        with self._lock:
+            return Block(self._carve(size), home)
 
     def _carve(self, size: int) -> int:
         if (address := self._from_gaps(size)) is not None:
@@ -84,7 +92,7 @@ class Heap:
         have, needed = self.memory.data_len() // engine.PAGE, -(-end // engine.PAGE)
         if needed > engine.PAGES:
             used = self._top - sum(self._gaps.values())
-            raise MemoryError(
+            raise AllocationError(
                 f"cannot allocate {asked:,} bytes: Wasm has 4 GiB, and {used:,} bytes are in use"
             )
         if needed > have:

@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
-import itertools
+import math
 import os
 import platform
 import struct
-import threading
-import weakref
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-import wasmtime
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
+from stepwell.backends import forks
 from stepwell.backends import plan as plans
+from stepwell.backends.compilation import compiled
 from stepwell.backends.device import CALLBACKS, Buffer, Device, Executable
-from stepwell.backends.wasm import engine, pool
+from stepwell.backends.wasm import engine, escort
 from stepwell.backends.wasm.capabilities import WASM
 from stepwell.backends.wasm.heap import Block, Heap
 from stepwell.backends.wasm.printer import FRAME_HEADER, Printed, print_program
+from stepwell.backends.wasm.workers import Workers
 from stepwell.dialects.types import Type
-from stepwell.passes.pipelines import lower
+
+BRIEF_SECONDS = 0.05
+"""A program that took less the last time is called directly, and Ctrl-C waits for it."""
 
 
 def thread_count() -> int:
@@ -41,6 +45,13 @@ def thread_count() -> int:
     return int(wanted)
 
 
+class Compiled(NamedTuple):
+    """A function that refers to no IR and to no device, so that it can be stored."""
+
+    printed: Printed
+    code: bytes
+
+
 class WasmDevice(Device):
     platform = "wasm"
 
@@ -49,11 +60,9 @@ class WasmDevice(Device):
         self.device_kind = f"wasmtime on {platform.machine()}, {self.threads} threads"
         self.target = replace(WASM, processors=max(self.threads, 2))
         self.heap = Heap()
-        self.lock = threading.RLock()
-        """Held through a call, which has the whole pool to itself."""
-        self.programs = weakref.WeakValueDictionary[int, Program]()
-        self.numbers = itertools.count(1)
-        self._has_workers = self.threads == 1
+        self.workers = Workers(self.threads - 1, self.heap, self.target.shared_bytes)
+        self.turn = forks.lock(before=self.workers.stop)
+        """Held by the call that is in Wasm, which has the whole pool to itself."""
 
     def view(self, address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
         return np.ndarray(shape, dtype, memoryview(self.heap.memory.bytes), address)
@@ -67,112 +76,103 @@ class WasmDevice(Device):
         return self.view(buffer.address, type.shape, type.dtype).copy()
 
     def compile(self, module: ModuleOp) -> Executable:
-        lower(module, self.target)
+        return self.load(compiled(module, self.target, engine.identity(), self.build))
+
+    def build(self, module: ModuleOp) -> Compiled:
+        """All that `load` needs of a lowered module."""
         printed = print_program(module)
-        return self.load(printed, wasmtime.Module(engine.engine(), printed.text))
+        return Compiled(replace(printed, text=""), engine.compile(printed.text))
 
-    def load(self, printed: Printed, module: wasmtime.Module) -> Executable:
-        program = Program(self, printed, module)
-        with self.lock:
-            if printed.is_parallel and not self._has_workers:
-                self._has_workers = True
-                for _ in range(self.threads - 1):
-                    threading.Thread(target=self._serve, args=[program.number], daemon=True).start()
-        return program.run
-
-    def _serve(self, number: int) -> None:
-        """A worker, which leaves Wasm only to move to the module of another program."""
-        scratch = self.heap.allocate(self.target.shared_bytes)
-        entries = weakref.WeakKeyDictionary[Program, Callable[[], int]]()
-        serve: Callable[[], int] | None = None
-        while True:
-            if program := self.programs.get(number):
-                if program not in entries:
-                    instance = engine.Instance(program.module, self.heap.memory, lambda _: None)
-                    entries[program] = instance.bind("worker", number, scratch.address)
-                serve = entries[program]
-            del program
-            if serve is None:
-                self._has_workers = False
-                return
-            number = serve()
+    def load(self, function: Compiled) -> Executable:
+        return Program(self, function).run
 
 
 class Program:
-    def __init__(self, device: WasmDevice, printed: Printed, module: wasmtime.Module) -> None:
-        artifact, heap = printed.functions["main"], device.heap
-        self.device, self.module, self.plan = device, module, artifact.plan
-        self.number = next(device.numbers)
-        device.programs[self.number] = self
+    def __init__(self, device: WasmDevice, function: Compiled) -> None:
+        printed, artifact = function.printed, function.printed.functions["main"]
+        self.device, self.plan, self.is_parallel = device, artifact.plan, printed.is_parallel
+        self.module = engine.load(function.code)
+        self.number = device.workers.register(self.module)
         self.constants = [
             device.upload(np.frombuffer(data, np.uint8)) for data in artifact.constants
         ]
-        varying = len(self.plan["arguments"]) + len(self.plan["allocations"])
-        words = FRAME_HEADER + varying + len(self.constants) + len(self.plan["scalars"])
-        self.frame = heap.allocate(4 * words)
-        self.words = device.view(self.frame.address, [words], np.dtype(np.uint32))
-        self.words[0] = self.number
-        self.words[FRAME_HEADER + varying :][: len(self.constants)] = [
-            x.address for x in self.constants
-        ]
+        self.varying = len(self.plan["arguments"]) + len(self.plan["allocations"])
         # The scratch memory is taken for each call like any other, and its address comes first.
         self.sizes = [
             *self.plan["allocations"],
             *[printed.scratch_bytes] * (printed.scratch_bytes > 0),
         ]
-        self.write = struct.Struct(f"<{1 + varying}I").pack_into
-        self.callbacks = _Callbacks(device, self.plan, self.words)
-        instance = engine.Instance(module, heap.memory, self.callbacks)
-        self.enter = instance.bind("main", np.uint32(self.frame.address).view(np.int32).item())
-        self.varying = varying
+        self.write = struct.Struct(f"<{1 + self.varying}I").pack_into
+        steps = list(_walk(self.plan["steps"]))
+        self.callbacks = [step for step in steps if step["op"] == "callback"]
+        self.is_steady = not any(step["op"] in ("while", "if", "callback") for step in steps)
+        """Whether one call takes about as long as another."""
+        self.seconds = math.inf
+        """How long the next call should take."""
+        self.entrances: list[_Entrance] = []
+        """Those that no call is using."""
 
     def run(self, arguments: Sequence[Block]) -> Sequence[Block]:
-        heap = self.device.heap
-        memories = [*arguments, *map(heap.allocate, self.sizes)]
+        device = self.device
+        memories = [*arguments, *map(device.heap.allocate, self.sizes)]
         addresses = [block.address for block in memories]
         scratch = addresses.pop() if len(addresses) > self.varying else 0
-        with self.device.lock:
-            self.write(heap.memory.bytes, self.frame.address + 4, scratch, *addresses)
-            self.enter()
-            if self.callbacks.error is not None:
-                self.callbacks.reraise()
+        try:
+            entrance = self.entrances.pop()
+        except IndexError:
+            entrance = _Entrance(self)
+        self.write(device.heap.memory.bytes, entrance.frame.address + 4, scratch, *addresses)
+        # A signal handler may compute while its thread has the turn, which no escort would get.
+        if self.seconds < BRIEF_SECONDS or (not self.callbacks and _is_held_here(device.turn)):
+            with device.turn:
+                self._enter(entrance, memories)
+        else:
+            enter = partial(self._enter, entrance, memories)
+            call = escort.Call(enter, device.turn, device.heap.memory)
+            call.wait(partial(self._call_back, [*memories[: self.varying], *self.constants]))
+        self.entrances.append(entrance)
+        if self.is_steady:
+            self.seconds = entrance.seconds
         return [memories[position] for position in self.plan["results"]]
 
+    def _enter(self, entrance: _Entrance, memories: Sequence[Block]) -> None:
+        """`memories` are held here, since an escort may outlast the call that sent it."""
+        if self.is_parallel:
+            self.device.workers.start(self.number)
+        start = time.perf_counter()
+        entrance.enter()
+        entrance.seconds = time.perf_counter() - start
 
-class _Callbacks:
-    """Runs a program's host functions. After one fails, the program is hurried to its end."""
-
-    def __init__(self, device: WasmDevice, plan: plans.Plan, words: NDArray[Any]) -> None:
-        self.device, self.words = device, words
-        self.steps = [(step, CALLBACKS[step["callee"]]) for step in _callback_steps(plan["steps"])]
-        self.interrupt = device.view(pool.INTERRUPT, [1], np.dtype(np.uint32))
-        self.error: BaseException | None = None
-
-    def __call__(self, number: int) -> None:
-        step, (function, arguments, results) = self.steps[number]
-        frame = self.words.copy()  # The function may call this program again.
+    def _call_back(self, memories: Sequence[Block], number: int) -> None:
+        step = self.callbacks[number]
+        function, arguments, results = CALLBACKS[step["callee"]]
         views = [
-            self.device.view(int(frame[FRAME_HEADER + x["memory"]]) + x["offset"], t.shape, t.dtype)
+            self.device.view(memories[x["memory"]].address + x["offset"], t.shape, t.dtype)
             for x, t in zip(step["buffers"], arguments + results, strict=True)
         ]
-        try:
-            if self.error is None:
-                outputs = function(*[view.copy() for view in views[: len(arguments)]])
-                for view, output in zip(views[len(arguments) :], outputs, strict=True):
-                    view[...] = output
-        except BaseException as error:
-            self.error, self.interrupt[0] = error, 1
-        self.words[:] = frame
-
-    def reraise(self) -> None:
-        error, self.error, self.interrupt[0] = self.error, None, 0
-        assert error is not None
-        raise error
+        outputs = function(*[view.copy() for view in views[: len(arguments)]])
+        for view, output in zip(views[len(arguments) :], outputs, strict=True):
+            view[...] = output
 
 
-def _callback_steps(steps: Sequence[plans.Step]) -> Iterator[plans.Callback]:
+class _Entrance:
+    """An instance of a program with its frame. Calls that overlap have one each."""
+
+    def __init__(self, program: Program) -> None:
+        device, constants = program.device, [block.address for block in program.constants]
+        words = [program.number, *[0] * (FRAME_HEADER - 1 + program.varying), *constants]
+        self.frame = device.upload(np.array(words + [0] * len(program.plan["scalars"]), np.uint32))
+        instance = engine.Instance(program.module, device.heap.memory, escort.call_back)
+        self.enter = instance.bind("main", self.frame.address)
+        self.seconds = math.inf
+
+
+def _is_held_here(lock: Any) -> bool:
+    return bool(lock._is_owned())
+
+
+def _walk(steps: Sequence[plans.Step]) -> Iterator[plans.Step]:
     for step in steps:
-        if step["op"] == "callback":
-            yield step
+        yield step
         for part in ("test", "body", "then", "otherwise"):
-            yield from _callback_steps(step.get(part, []))  # type: ignore[arg-type]
+            yield from _walk(step.get(part, []))  # type: ignore[arg-type]

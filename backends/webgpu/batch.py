@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,11 +24,18 @@ SLOT_BYTES = 256
 GROUPS_KEPT = 32
 
 
-class Pipeline(NamedTuple):
-    """A kernel that the driver has compiled."""
+@dataclass(frozen=True)
+class Compiled:
+    """What the driver has made of a source."""
 
-    compiled: Any
+    pipeline: Any
     layout: Any
+
+
+class Pipeline(NamedTuple):
+    """A kernel that is ready to launch."""
+
+    compiled: Compiled
     shader: Shader
 
 
@@ -37,7 +45,7 @@ class _Site:
     __slots__ = ("groups", "key", "memories", "pipeline", "raw", "x", "y")
 
     def __init__(self, pipeline: Pipeline, step: plan.Launch) -> None:
-        self.pipeline, self.raw = pipeline, native.handle(pipeline.compiled)
+        self.pipeline, self.raw = pipeline, native.handle(pipeline.compiled.pipeline)
         self.x, self.y = pipeline.shader["workgroups"]
         self.memories = [view["memory"] for view in step["buffers"]]
         self.key = itemgetter(*self.memories)
@@ -127,7 +135,8 @@ class Batch:
         if site.pipeline.shader["scalars"]:
             resources.append({"buffer": self.uniform, "size": SLOT_BYTES})
         entries = [{"binding": n, "resource": resource} for n, resource in enumerate(resources)]
-        group = self.device.gpu.create_bind_group(layout=site.pipeline.layout, entries=entries)
+        layout = site.pipeline.compiled.layout
+        group = self.device.gpu.create_bind_group(layout=layout, entries=entries)
         if len(site.groups) == GROUPS_KEPT:
             del site.groups[next(iter(site.groups))]
         site.groups[site.key(handles)] = entry = (native.handle(group), group)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ from stepwell.backends.device import DeviceUnavailableError
 from stepwell.backends.gpu.device import Action, Bytes, Command, GpuDevice
 from stepwell.backends.gpu.pool import size_class
 from stepwell.backends.webgpu import native
-from stepwell.backends.webgpu.batch import Batch, Pipeline
+from stepwell.backends.webgpu.batch import Batch, Compiled, Pipeline
 from stepwell.backends.webgpu.capabilities import WEB_LIMITS, for_adapter
 from stepwell.backends.webgpu.printer import Shader, print_kernel
 
@@ -67,14 +68,18 @@ class WebGpuDevice(GpuDevice[Shader]):
         self._lane_stores = not limits and adapter.info["backend_type"] == "Vulkan"
         self._handles = itertools.count()
         self._staging: dict[int, Any] = {}
-        self._pipelines: dict[str, Pipeline] = {}
+        self._compiled = weakref.WeakValueDictionary[str, Compiled]()
+        """By source, for as long as any program has the kernel."""
         subgroups = ["subgroups"] if "subgroup" in features else []
         smallest = _SMALLEST_SUBGROUP.get(adapter.info["vendor_id"], 4)
-        super().__init__(for_adapter(self.gpu.limits, subgroups, smallest))
+        super().__init__(
+            for_adapter(self.gpu.limits, subgroups, smallest), f"lane_stores={self._lane_stores}"
+        )
 
     def synchronize(self) -> None:
-        self.queue.submit([])  # Uploads wait in the queue for a submission.
-        self.queue.on_submitted_work_done_sync()
+        with self.lock:
+            self.queue.submit([])  # Uploads wait in the queue for a submission.
+            self.queue.on_submitted_work_done_sync()
 
     def create_buffer(self, nbytes: int, usage: int) -> Any:
         try:
@@ -139,15 +144,16 @@ class WebGpuDevice(GpuDevice[Shader]):
         ]
 
     def load_kernels(self, kernels: list[Shader]) -> Callable[[list[Command]], Action]:
-        new = [shader for shader in kernels if shader["source"] not in self._pipelines]
+        found = {shader["source"]: self._compiled.get(shader["source"]) for shader in kernels}
+        new = {s["source"]: s for s in kernels if found[s["source"]] is None}
         with ThreadPoolExecutor(os.cpu_count()) as threads:
-            for pipeline in (threads.map if len(new) > 1 else map)(self._create_pipeline, new):
-                self._pipelines[pipeline.shader["source"]] = pipeline
+            made = list((threads.map if len(new) > 1 else map)(self._compile, new.values()))
+        self._compiled.update(zip(new, made, strict=True))
         # A source does not state the sizes of its bindings, so equal sources may differ in those.
-        pipelines = [self._pipelines[s["source"]]._replace(shader=s) for s in kernels]
+        pipelines = [Pipeline(self._compiled[shader["source"]], shader) for shader in kernels]
         return partial(Batch, self, pipelines)
 
-    def _create_pipeline(self, shader: Shader) -> Pipeline:
+    def _compile(self, shader: Shader) -> Compiled:
         buffers: list[dict[str, Any]] = [
             {"type": "storage" if binding["writable"] else "read-only-storage"}
             for binding in shader["bindings"]
@@ -161,12 +167,12 @@ class WebGpuDevice(GpuDevice[Shader]):
             ]
         )
         module = self.gpu.create_shader_module(code=shader["source"])
-        compiled = self.gpu.create_compute_pipeline(
+        pipeline = self.gpu.create_compute_pipeline(
             label=shader["name"],
             layout=self.gpu.create_pipeline_layout(bind_group_layouts=[layout]),
             compute={"module": module, "entry_point": shader["name"]},
         )
-        return Pipeline(compiled, layout, shader)
+        return Compiled(pipeline, layout)
 
     @contextmanager
     def recording(self, name: str) -> Iterator[Any]:

@@ -1,0 +1,86 @@
+"""From `tensor` IR to what a device loads, by way of the disk cache."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import sys
+from collections.abc import Callable, Mapping, Set
+from enum import Enum
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from stepwell.backends import cache
+from stepwell.backends.progress import progress
+from stepwell.dialects.context import to_text
+from stepwell.passes import driver
+from stepwell.passes.capabilities import Capabilities
+
+T = TypeVar("T")
+
+
+def compiled(
+    module: ModuleOp, target: Capabilities, toolchain: str | bytes, build: Callable[[ModuleOp], T]
+) -> T:
+    """What `build` makes of the module once it is lowered. The module is used up.
+
+    `toolchain` stands for all that `build` depends on, apart from the IR and Stepwell's source.
+    """
+    key = _key(module, target, toolchain)
+    artifact: T | None = cache.get(key) if key else None
+    if artifact is None:
+        artifact = _lower_and_build(module, target, build)
+        if key:
+            cache.put(key, artifact)
+    return artifact
+
+
+def _lower_and_build(module: ModuleOp, target: Capabilities, build: Callable[[ModuleOp], T]) -> T:
+    from stepwell.passes.pipelines import lowering  # With a warm cache, no pass is even imported.
+
+    passes = lowering(target)
+    steps = [*(step.name for step in passes), "generate code"]
+    with progress(f"Compiling for {target.name}", len(steps)) as begin, driver.collector_paused():
+        upcoming = iter(steps)
+        begin(next(upcoming))
+        driver.run(module, passes, dump=lambda *_: begin(next(upcoming)))
+        return build(module)
+
+
+def _key(module: ModuleOp, target: Capabilities, toolchain: str | bytes) -> str | None:
+    if not cache.capacity():
+        return None
+    try:
+        record = repr(_plain(target))
+    except _ForeignError:
+        return None
+    # Whoever asks for verification should not get code that was made without.
+    verified = os.environ.get("STEPWELL_VERIFY", "")
+    return cache.key("program", record, toolchain, verified, to_text(module))
+
+
+class _ForeignError(Exception):
+    """A record holds something that no key can stand for, such as a user's schedule chooser."""
+
+
+def _plain(x: Any) -> object:
+    """Part of a capability record, in a form that is printed alike in every process."""
+    if x is None or isinstance(x, int | float | str | bytes | Enum | np.dtype):
+        return x
+    if isinstance(x, tuple | list):
+        return [*map(_plain, x)]
+    if isinstance(x, Set):
+        return sorted(repr(_plain(item)) for item in x)
+    if isinstance(x, Mapping):
+        return _plain(list(x.items()))
+    if isinstance(x, partial):
+        return _plain((x.func, x.args, x.keywords))
+    if dataclasses.is_dataclass(x) and not isinstance(x, type):
+        return _plain([type(x), *(getattr(x, field.name) for field in dataclasses.fields(x))])
+    module, name = getattr(x, "__module__", ""), getattr(x, "__qualname__", "")
+    if module.startswith(cache.PACKAGES) and getattr(sys.modules[module], name, None) is x:
+        return module, name
+    raise _ForeignError
