@@ -42,10 +42,13 @@ def same_type(name: str, *xs: Array) -> list[Array]:
 
 
 def _primitive(name: str, row: alu.Row, *, swapped: bool = False) -> Callable[..., Array]:
-    def primitive(*xs: Array) -> Array:
-        return elementwise(row, *same_type(name, *xs)[:: -1 if swapped else 1], name=name)
+    def unary(x: Array) -> Array:
+        return elementwise(row, x, name=name)
 
-    return ufuncs.named(name, primitive)
+    def binary(x: Array, y: Array) -> Array:
+        return elementwise(row, *same_type(name, x, y)[:: -1 if swapped else 1], name=name)
+
+    return ufuncs.named(name, unary if len(row.partials) == 1 else binary)
 
 
 neg = _primitive("neg", alu.neg)
@@ -73,7 +76,6 @@ clz = _primitive("clz", alu.clz)
 
 add = _primitive("add", alu.add)
 sub = _primitive("sub", alu.sub)
-mul = _primitive("mul", alu.mul)
 div = _primitive("div", alu.div)
 rem = _primitive("rem", alu.rem)
 max = _primitive("max", alu.max_)
@@ -96,6 +98,14 @@ reciprocal, sign, square = jnp.reciprocal, jnp.sign, jnp.square
 asin, acos, atan, sinh, cosh = jnp.asin, jnp.acos, jnp.atan, jnp.sinh, jnp.cosh
 asinh, acosh, atanh = jnp.asinh, jnp.acosh, jnp.atanh
 cbrt, exp2, nextafter = jnp.cbrt, jnp.exp2, jnp.nextafter
+
+
+@operation
+def mul(x: Array, y: Array, *, out_dtype: DTypeLike = None) -> Array:
+    """Elementwise `x * y`. With `out_dtype`, both are first converted to it."""
+    if out_dtype is not None:
+        x, y = x.astype(out_dtype), y.astype(out_dtype)
+    return elementwise(alu.mul, *same_type("mul", x, y))
 
 
 def _shift_right(name: str, kind: str) -> Callable[..., Array]:

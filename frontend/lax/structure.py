@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any
 
-from stepwell.dialects import tensor
+from stepwell.dialects import alu, tensor
 from stepwell.frontend import numpy as jnp
 from stepwell.frontend.array import Array
 from stepwell.frontend.dispatch import bind, operation
@@ -17,7 +17,7 @@ from stepwell.frontend.lax.elementwise import same_type
 from stepwell.frontend.numpy import creation, reductions
 from stepwell.frontend.numpy.products import dot_general
 from stepwell.frontend.numpy.sorting import sort_together
-from stepwell.frontend.promotion import ShapeError, as_axis
+from stepwell.frontend.promotion import ShapeError, as_axis, require_category
 from stepwell.frontend.specs import as_ints, as_shape
 from stepwell.frontend.transforms.control import associative_scan
 
@@ -205,12 +205,36 @@ def sort_key_val(keys: Array, values: Array, dimension: int = -1, is_stable: boo
     return sort((keys, values), dimension)
 
 
+_NARROWEST_BLOCK = 4
+"""Blocks of this width halve the number of elements that `top_k` sorts."""
+
+
 @operation
 def top_k(operand: Array, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     """The `k` greatest elements, greatest first, and their indices. Ties keep their order."""
     along = as_axis(axis, operand.ndim)
     if not 0 <= k <= operand.shape[along]:
         raise ValueError(f"top_k: cannot take {k} elements along axis {axis} of {operand.shape}")
-    both = sort_together([operand, creation.iota(operand.shape, along)], along, descending=True)
-    values, indices = (bind(tensor.slice_axis, x, axis=along, start=0, stop=k) for x in both)
-    return values, indices
+    require_category("top_k", operand, alu.ORDERED)
+    x = jnp.moveaxis(operand, along, -1)
+    places = creation.iota(x.shape, x.ndim - 1)
+    if k and (width := math.isqrt(x.shape[-1] // k)) >= _NARROWEST_BLOCK:
+        x, places = _best_blocks(x, k, width)
+    values, indices = (y[..., :k] for y in sort_together([x, places], -1, descending=True))
+    return jnp.moveaxis(values, -1, along), jnp.moveaxis(indices, -1, along)
+
+
+def _best_blocks(x: Array, k: int, width: int) -> tuple[Array, Array]:
+    """The elements of the `k` blocks with the greatest maxima, in their order, and their places.
+
+    The `k` greatest are among them, since each of those maxima beats every other block.
+    """
+    *batch, length = x.shape
+    count = -(-length // width)
+    lowest, filler = alu.identity("max", x.dtype), count * width - length
+    padded = bind(tensor.pad_axis, x, fill=lowest, axis=len(batch), low=0, high=filler)
+    blocks = padded.reshape(*batch, count, width)
+    chosen = jnp.sort(top_k(blocks.max(-1), k)[1])[..., None]
+    elements = jnp.take_along_axis(blocks, chosen, -2, mode="clip")
+    places = chosen * width + creation.iota((width,), 0)
+    return elements.reshape(*batch, k * width), places.reshape(*batch, k * width)

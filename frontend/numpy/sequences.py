@@ -187,13 +187,16 @@ def correlate(
     return _slide("correlate", v.conj(), a, mode, precision, preferred_element_type)[::-1]
 
 
-def trim_zeros(filt: Any, trim: str = "fb") -> Array:
-    """A vector without the zeros at its front ("f") and its back ("b"). It cannot be traced."""
+def trim_zeros(filt: Any, trim: str = "fb", axis: Axes = None) -> Array:
+    """The array without the zeros at its front ("f") and its back ("b"). It cannot be traced."""
     x = asarray(filt)
-    places = flatnonzero(x).tolist()
-    if not places:
-        return x[:0]
-    return x[places[0] * ("f" in trim.lower()) : places[-1] + 1 if "b" in trim.lower() else None]
+    index = [slice(None)] * x.ndim
+    for n in as_axes(axis, x.ndim):
+        places = flatnonzero(x.any(tensor.free_axes(x.ndim, [n]))).tolist()
+        start = places[0] if places and "f" in trim.lower() else 0
+        stop = places[-1] + 1 if places and "b" in trim.lower() else None
+        index[n] = slice(start, stop if places else 0)
+    return x[tuple(index)]
 
 
 @operation

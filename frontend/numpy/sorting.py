@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from stepwell.dialects import tensor
 from stepwell.dialects.types import category
 from stepwell.frontend.array import Array
 from stepwell.frontend.dispatch import bind_all, operation
+from stepwell.frontend.dtypes import DTypeLike
 from stepwell.frontend.numpy.creation import iota
 from stepwell.frontend.numpy.shapes import flip, ravel
-from stepwell.frontend.promotion import ShapeError, as_axis
+from stepwell.frontend.promotion import ShapeError, as_axis, require_category
 
 __all__ = ["argpartition", "argsort", "lexsort", "partition", "sort"]
 
@@ -34,22 +37,46 @@ def sort_together(
     return bind_all(lambda *xs: tensor.sort(xs, along, keys), operands, weak)[-len(arrays) :]
 
 
+def _refuse_numpy_options(name: str, kind: None, order: None) -> None:
+    if kind is not None or order is not None:
+        raise TypeError(f"{name}: `kind` and `order` must be None; every sort is stable")
+
+
 @operation
 def sort(
-    a: Array, axis: int | None = -1, *, stable: bool = True, descending: bool = False
+    a: Array,
+    axis: int | None = -1,
+    *,
+    kind: None = None,
+    order: None = None,
+    stable: bool = True,
+    descending: bool = False,
 ) -> Array:
     """The elements in order along an axis. With `axis=None` they are flattened first."""
+    _refuse_numpy_options("sort", kind, order)
     x, along = (ravel(a), 0) if axis is None else (a, axis)
     return sort_together([x], along, descending=descending)[0]
 
 
 @operation
 def argsort(
-    a: Array, axis: int | None = -1, *, stable: bool = True, descending: bool = False
+    a: Array,
+    axis: int | None = -1,
+    *,
+    kind: None = None,
+    order: None = None,
+    stable: bool = True,
+    descending: bool = False,
+    dtype: DTypeLike = None,
 ) -> Array:
     """The indices that would sort the array."""
+    _refuse_numpy_options("argsort", kind, order)
     x, along = (ravel(a), 0) if axis is None else (a, as_axis(axis, a.ndim))
-    return sort_together([x, iota(x.shape, along, int)], along, descending=descending)[1]
+    indices = iota(x.shape, along, int if dtype is None else dtype)
+    require_category("argsort: the type of the indices", indices, "iu")
+    if x.shape[along] - 1 > np.iinfo(indices.dtype).max:
+        raise ValueError(f"argsort: {indices.dtype} cannot number {x.shape[along]} elements")
+    return sort_together([x, indices], along, descending=descending)[1]
 
 
 @operation

@@ -6,6 +6,7 @@ which compares each case, and its gradient, with JAX on each of `--devices`. Man
 quicker in named lists: `test_groups = grouped(GROUPS)`.
 """
 
+import collections
 import functools
 import operator
 import zlib
@@ -17,8 +18,8 @@ import pytest
 
 import stepwell as sw
 
-COVERED = set()
-"""The names that have a case, in the tables imported so far."""
+COVERED = collections.defaultdict(list)
+"""The cases of each name, in the tables imported so far."""
 
 
 def normal(*shape, dtype=np.float32, seed=0):
@@ -58,7 +59,7 @@ class Case:
         self.tolerances = {"rtol": tol, "atol": tol if atol is None else atol}
         self.then, self.call, self.eager, self.slow = then, call, eager, slow
         self._expected = None
-        COVERED.add(name)
+        COVERED[name].append(self)
 
     def __str__(self):
         def show(x):
@@ -108,6 +109,18 @@ class Case:
         return self._expected
 
 
+def rows_of(prefix):
+    """`rows("sin cos", x, grad=0)` is then a case for each of these names below `prefix`."""
+    return lambda names, /, *args, **keywords: [
+        Case(prefix + name, *args, **keywords) for name in names.split()
+    ]
+
+
+def listed(module, function, *arrays, **keywords):
+    """The `call` of a function that takes its arrays in a list."""
+    return function(list(arrays), **keywords)
+
+
 def table(cases):
     """The test of a list of cases."""
     marked = [pytest.param(c, id=str(c), marks=[pytest.mark.slow] * c.slow) for c in cases]
@@ -121,7 +134,7 @@ def table(cases):
 
 def grouped(groups, slow=()):
     """The test of named lists of small cases. Compiling is most of the cost, so each list is
-    jitted as one function. The lists named in `slow` are left out of the fast suite."""
+    jitted as one function. The fast suite leaves out WebGPU, and the lists named in `slow`."""
 
     def run(module, cases):
         jitted = [case for case in cases if not case.eager]
@@ -134,6 +147,7 @@ def grouped(groups, slow=()):
     expected = functools.cache(lambda name: run(jax, groups[name]))
     marked = [pytest.param(name, marks=[pytest.mark.slow] * (name in slow)) for name in groups]
 
+    @pytest.mark.slow_on("webgpu")
     @pytest.mark.parametrize("name", marked)
     def test_group(device, assert_same, name):
         cases, failures = groups[name], []
