@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 from stepwell.backends.device import DeviceUnavailableError
 from stepwell.backends.devices import PLATFORMS, get_device, preferred_device
+from stepwell.frontend.config import default_device
+from stepwell.frontend.importers.errors import UnsupportedOpsError
 from stepwell.frontend.web.browser import chromium, serving
 from stepwell.frontend.web.verify import TOLERANCE, verify
+
+_MISTAKES = (
+    *(DeviceUnavailableError, ModuleNotFoundError, UnsupportedOpsError),
+    *(IndexError, OSError, OverflowError, TypeError, ValueError),
+)
+"""What a user's files, arguments or installation can cause. These need no traceback."""
 
 
 class Command(NamedTuple):
@@ -68,7 +78,61 @@ def _serve(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="an .onnx file")
+    parser.add_argument(
+        "inputs", nargs="*", metavar="INPUT", help="FILE.npy in order, NAME=FILE.npy or FILE.npz"
+    )
+
+
+def _run_arguments(parser: argparse.ArgumentParser) -> None:
+    _model_arguments(parser)
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE.npz", help="save the outputs")
+    parser.add_argument("--device", help=f"one of {', '.join(PLATFORMS)}")
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    from stepwell.frontend.importers.onnx import load, shell
+
+    model = load(arguments.model)
+    with default_device(arguments.device):
+        outputs = shell.run(model, shell.read_inputs(model, arguments.inputs))
+    for name, array in outputs.items():
+        print(f"{name}: {array.dtype}{list(array.shape)}")
+        if not arguments.output:
+            print(array)
+    if arguments.output:
+        shell.save(arguments.output, outputs)
+    return 0
+
+
+def _sizes(text: str) -> tuple[str, list[int]]:
+    if not (match := re.fullmatch(r"(.+)=(\d+(?:,\d+)*)", text)):
+        raise argparse.ArgumentTypeError(f"expected NAME=N or NAME=N,M, got {text!r}")
+    return match[1], [int(size) for size in match[2].split(",")]
+
+
+def _export_arguments(parser: argparse.ArgumentParser) -> None:
+    _model_arguments(parser)
+    parser.add_argument("-o", "--output", type=Path, metavar="DIR", required=True)
+    repeated = partial(parser.add_argument, action="append", default=[])
+    repeated("--dim", type=_sizes, metavar="NAME=N[,M]", help="the sizes of a dynamic dimension")
+    repeated("--fix", metavar="NAME=FILE.npy", help="make an input a constant")
+
+
+def _export(arguments: argparse.Namespace) -> int:
+    from stepwell.frontend.importers.onnx import load, shell
+
+    model = load(arguments.model)
+    examples, fixed = (shell.read_inputs(model, x) for x in (arguments.inputs, arguments.fix))
+    shell.export_model(model, arguments.output, examples, fixed, dict(arguments.dim))
+    print(f"Wrote {arguments.output / 'index.js'}")
+    return 0
+
+
 COMMANDS = {
+    "run": Command("run an ONNX model on arrays in files", _run, _run_arguments),
+    "export": Command("compile an ONNX model to an ES module", _export, _export_arguments),
     "verify": Command("run a web export in Chromium, against Python", _verify, _verify_arguments),
     "serve": Command("serve a page with the headers that threads need", _serve, _serve_arguments),
     "devices": Command("list the devices, and how to get those that are missing", _devices),
@@ -87,8 +151,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     try:
         return COMMANDS[arguments.command].run(arguments)
-    except (DeviceUnavailableError, OSError, ValueError) as error:
-        print(f"stepwell: {error}", file=sys.stderr)
+    except _MISTAKES as error:
+        print(f"stepwell: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return 1
 
 

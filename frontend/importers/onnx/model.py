@@ -24,7 +24,7 @@ from stepwell.frontend.importers.declared import as_declared
 from stepwell.frontend.importers.errors import CorruptModelError
 from stepwell.frontend.importers.onnx import files
 from stepwell.frontend.importers.onnx.reader import read_model, tensor_type
-from stepwell.frontend.importers.onnx.values import ELEMENT_TYPES, UndecidedError, decided
+from stepwell.frontend.importers.onnx.values import ELEMENT_TYPES, UndecidedError, known
 from stepwell.frontend.jit import jit
 from stepwell.frontend.tracing import LARGEST_CONSTANT, Tracer, from_host
 
@@ -101,7 +101,7 @@ class Model:
         self._is_op_by_op = False
         self._compiled = jit(self._specialised, static_argnums=1)
         self.__name__ = proto.graph.name or "model"
-        self.__signature__ = _signature(list(self.inputs))
+        self.__signature__ = signature(list(self.inputs))
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"{name}: {declared}" for name, declared in self.inputs.items())
@@ -129,7 +129,7 @@ class Model:
     def _dispatch(self, inputs: dict[str, Any]) -> tuple[Any, ...]:
         """Compiles the whole graph if the values of a few small inputs settle all its shapes."""
         while not self._is_op_by_op:
-            fixed = tuple(_Fixed(x, decided(inputs[x])) for x in sorted(self._deciding & {*inputs}))
+            fixed = tuple(_Fixed(x, inputs[x]) for x in sorted(self._deciding & {*inputs}))
             traced = {name: x for name, x in inputs.items() if name not in self._deciding}
             try:
                 return tuple(self._compiled(traced, fixed))
@@ -157,17 +157,21 @@ class Model:
         results = self._graph.run(inputs)
         for name, code, result in zip(self.outputs, self._declared, results, strict=True):
             if code and (others := {x.dtype for x in tree.leaves(result)} - {ELEMENT_TYPES[code]}):
-                raise CorruptModelError(
-                    f"the output {name!r} is declared as {ELEMENT_TYPES[code]}, but is {others.pop()}"
-                )
+                types = f"{others.pop()}, not the declared {ELEMENT_TYPES[code]}"
+                raise CorruptModelError(f"the output {name!r} comes out as {types}")
         return results
 
 
 class _Fixed:
     """An input as a static argument."""
 
-    def __init__(self, name: str, array: NDArray[Any]) -> None:
-        self.name, self.array = name, array
+    def __init__(self, name: str, x: Any) -> None:
+        if (array := known(x)) is None:
+            raise ConcretizationTypeError(
+                f"the elements of the input {name!r} decide a shape, so it cannot be traced\n"
+                "  hint: close over it as a NumPy array, or call the model outside `jit`"
+            )
+        self.name, self.array = name, array.copy()
         self._key = name, array.shape, array.tobytes()
 
     def __hash__(self) -> int:
@@ -177,7 +181,7 @@ class _Fixed:
         return isinstance(other, _Fixed) and self._key == other._key
 
 
-def _signature(names: list[str]) -> inspect.Signature:
+def signature(names: list[str]) -> inspect.Signature:
     """For `help` and for an export's declarations, which need identifiers."""
     words = [re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII) for name in names]
     if len(set(words)) < len(words) or any(map(keyword.iskeyword, words)) or not all(words):

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 import onnx
@@ -32,11 +32,18 @@ _SUB_BYTE = {
     onnx.TensorProto.UINT4: np.uint8,
 }
 
-_signature = functools.cache(inspect.signature)
+
+@functools.cache
+def _parameters(rule: Callable[..., Any]) -> dict[str, tuple[Any, ...]]:
+    """The names that a rule takes, each with the values that it allows, if it lists them."""
+    return {
+        name: get_args(p.annotation) if get_origin(p.annotation) is Literal else ()
+        for name, p in inspect.signature(rule, eval_str=True).parameters.items()
+    }
 
 
 def read_model(model: onnx.ModelProto) -> Graph:
-    reader = _Reader(model.opset_import, {})
+    reader = _Reader(_opsets(model), {})
     graph = reader.finish(reader.graph(model.graph))
     if graph.free:
         raise CorruptModelError(f"{sorted(graph.free)} are used before anything defines them")
@@ -52,10 +59,8 @@ def tensor_type(declared: onnx.TypeProto) -> onnx.TypeProto.Tensor:
 
 
 class _Reader:
-    def __init__(
-        self, imports: Iterable[onnx.OperatorSetIdProto], bound: Mapping[str, AttributeProto]
-    ) -> None:
-        self.opsets = {_domain(x.domain): x.version for x in imports}
+    def __init__(self, opsets: Mapping[str, int], bound: Mapping[str, AttributeProto]) -> None:
+        self.opsets = opsets
         self.bound = bound
         """In a function's body, the attributes of the node that calls it."""
         self.missing: set[str] = set()
@@ -70,7 +75,7 @@ class _Reader:
     def graph(self, proto: onnx.GraphProto) -> Graph:
         for value in (*proto.input, *proto.output):
             self.require_type(tensor_type(value.type).elem_type)
-        others = {x for n in proto.node if n.op_type != "DequantizeLinear" for x in n.input}
+        others = {x for n in _all_nodes(proto) if n.op_type != "DequantizeLinear" for x in n.input}
         constants = {x.name: self.tensor(x, x.name not in others) for x in proto.initializer}
         constants |= {x.values.name: self.sparse(x) for x in proto.sparse_initializer}
         inputs, outputs = ([x.name for x in values] for values in (proto.input, proto.output))
@@ -144,17 +149,20 @@ class _Reader:
             graphs = {key: x for key, x in attributes.items() if isinstance(x, Graph)}
             if any(graph.free for graph in graphs.values()):
                 self.missing.add(f"{name} whose subgraphs read the enclosing graph")
-            return Node(label, functools.partial(_expand, schema, opset, call), inputs, outputs, {})
+            return Node(
+                label, functools.partial(_expand, schema, self.opsets, call), inputs, outputs, {}
+            )
         usual = {key: self.attribute(x) for key, x in defaults.items()}
-        accepted = _signature(rule).parameters
-        for key in attributes.keys() - accepted.keys() - _WITHOUT_EFFECT:
-            if attributes[key] != usual.get(key):
-                self.missing.add(f"{name} with {key}={attributes[key]!r:.40}")
+        accepted = _parameters(rule)
+        for key, value in attributes.items():
+            allowed = accepted.get(key, [usual.get(key)])
+            if allowed and value not in allowed and key not in _WITHOUT_EFFECT:
+                self.missing.add(f"{name} with {key}={value!r:.40}")
         offered = usual | attributes | {"opset": opset, "outputs": len(outputs)}
         return Node(label, rule, inputs, outputs, {k: offered[k] for k in accepted if k in offered})
 
     def resolved(self, attributes: Iterable[AttributeProto]) -> dict[str, AttributeProto]:
-        """A node's attributes, with each reference replaced by what the caller gave, if anything."""
+        """A node's attributes. One that refers to the caller's is replaced by it, or dropped."""
         found = {}
         for attribute in attributes:
             source = (
@@ -167,6 +175,17 @@ class _Reader:
                     renamed.CopyFrom(source)
                     renamed.name = attribute.name
         return found
+
+
+def _opsets(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
+    return {_domain(x.domain): x.version for x in owner.opset_import}
+
+
+def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from _all_nodes(attribute.g)
 
 
 def _domain(name: str) -> str:
@@ -209,8 +228,11 @@ def _has_body(schema: Any) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
-def _expand(schema: Any, opset: int, call: onnx.NodeProto, *inputs: Any) -> tuple[Any, ...]:
+def _expand(
+    schema: Any, opsets: Mapping[str, int], call: onnx.NodeProto, *inputs: Any
+) -> tuple[Any, ...]:
     """Runs an operator as its function body, which may depend on the inputs' types."""
+    opset = opsets[schema.domain]
     read: Callable[[int], bytes] = schema.get_function_with_opset_version
     versions = schema.function_opset_versions
     if not versions:
@@ -223,7 +245,7 @@ def _expand(schema: Any, opset: int, call: onnx.NodeProto, *inputs: Any) -> tupl
     )
     if not body.node:
         raise ValueError(f"ONNX does not define {call.op_type} for these inputs and attributes")
-    reader = _Reader(body.opset_import, {x.name: x for x in call.attribute})
+    reader = _Reader({**opsets, **_opsets(body)}, {x.name: x for x in call.attribute})
     outputs = [formal for formal, actual in zip(body.output, call.output, strict=False) if actual]
     graph = reader.finish(Graph(body.input, {}, list(map(reader.node, body.node)), outputs))
     results = iter(graph.call([*inputs, *[None] * (len(body.input) - len(inputs))], {}))

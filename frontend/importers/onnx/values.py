@@ -64,7 +64,7 @@ class UndecidedError(ConcretizationTypeError):
     def __init__(self, tracer: Tracer) -> None:
         super().__init__(
             f"a shape depends on the elements of the traced array {tracer.spec}\n"
-            "  hint: give the inputs that decide it as NumPy arrays, or call the model outside `jit`"
+            "  hint: call the model outside `jit`, where it can run op by op"
         )
         self.tracer = tracer
 

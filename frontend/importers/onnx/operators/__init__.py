@@ -1,8 +1,9 @@
 """What each operator computes, as array code. A module holds one family, and lists it in `RULES`.
 
 A rule takes the node's inputs by position, with None for an absent one, and the attributes that it
-names, with their schema's defaults. It may also name `opset`, and `outputs` for how many are wanted.
-A node that sets an attribute which its rule does not name is refused. Rules run under `enable_x64`.
+names, with their schema's defaults. It may also name `opset`, and `outputs` for their number.
+A node is refused if it sets an attribute that its rule does not name, or to a value outside the
+`Literal` that annotates it. Rules run under `enable_x64`.
 """
 
 from stepwell.frontend.importers.onnx.operators import (

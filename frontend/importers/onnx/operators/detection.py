@@ -24,7 +24,7 @@ def non_max_suppression(
     *,
     center_point_box: int,
 ) -> Array:
-    """Rows of (image, class, box). Each class keeps its best box, drops those like it, and repeats."""
+    """Rows of (image, class, box). A class takes its best box, drops those like it, and so on."""
     first, second = jnp.split(boxes, 2, -1)
     if center_point_box:
         first, second = first - second / 2, first + second / 2

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import Literal
 
 from stepwell.dialects.types import BOOL
 from stepwell.frontend import lax, nn
@@ -68,8 +69,8 @@ def is_infinite(x: Array, *, detect_negative: int, detect_positive: int) -> Arra
     return (jnp.isneginf(x) & bool(detect_negative)) | (jnp.isposinf(x) & bool(detect_positive))
 
 
-def shift(x: Array, y: Array, *, direction: str) -> Array:
-    return {"LEFT": jnp.left_shift, "RIGHT": jnp.right_shift}[direction](x, y)
+def shift(x: Array, y: Array, *, direction: Literal["LEFT", "RIGHT"]) -> Array:
+    return x << y if direction == "LEFT" else x >> y
 
 
 def prelu(x: Array, slope: Array, *, opset: int) -> Array:
@@ -96,8 +97,13 @@ def cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Arr
     return x.astype(element_type(to))
 
 
-def gelu(x: Array, *, approximate: str) -> Array:
-    return nn.gelu(x, approximate={"none": False, "tanh": True}[approximate])
+def bit_cast(x: Array, *, to: int) -> Array:
+    dtype = element_type(to)
+    return x.astype(dtype) if BOOL in (x.dtype, dtype) else lax.bitcast_convert_type(x, dtype)
+
+
+def gelu(x: Array, *, approximate: Literal["none", "tanh"]) -> Array:
+    return nn.gelu(x, approximate=approximate == "tanh")
 
 
 _UNARY: Rules = {
@@ -159,7 +165,7 @@ _BINARY: Rules = {
 RULES: Rules = {
     **_UNARY,
     **{name: _binary(function) for name, function in _BINARY.items()},
-    "BitCast": lambda x, *, to: lax.bitcast_convert_type(x, element_type(to)),
+    "BitCast": bit_cast,
     "BitShift": shift,
     "Cast": cast,
     "CastLike": lambda x, like, *, saturate=1, round_mode="up": x.astype(like.dtype),

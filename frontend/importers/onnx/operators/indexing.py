@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 
 from stepwell.dialects.types import I32, I64
 from stepwell.frontend import lax
 from stepwell.frontend import numpy as jnp
 from stepwell.frontend.array import Array
-from stepwell.frontend.dtypes import accumulator
+from stepwell.frontend.dtypes import accumulator, is_inexact
 from stepwell.frontend.importers.onnx.values import (
     Rules,
     aligned,
@@ -17,6 +19,8 @@ from stepwell.frontend.importers.onnx.values import (
 )
 from stepwell.frontend.promotion import as_axis
 from stepwell.frontend.tracing import Tracer
+
+Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
 
 def gather(x: Array, indices: Array, *, axis: int) -> Array:
@@ -49,28 +53,34 @@ def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     return x.at[(*batch, *jnp.unstack(indices, axis=-1))].get(mode="fill")
 
 
-def _scatter(x: Array, index: tuple[Array, ...], updates: Array, reduction: str) -> Array:
+def _scatter(x: Array, index: tuple[Array, ...], updates: Array, reduction: Reduction) -> Array:
     if reduction == "mean":
         counts = jnp.ones(x.shape, I32).at[index].add(1)
-        wide = accumulator(x.dtype)
-        return (x.astype(wide).at[index].add(updates.astype(wide)) / counts).astype(x.dtype)
+        wide = accumulator(x.dtype) if is_inexact(x.dtype) else np.dtype(f"{x.dtype.kind}8")
+        totals, counts = x.astype(wide).at[index].add(updates.astype(wide)), counts.astype(wide)
+        return (totals / counts if is_inexact(wide) else totals // counts).astype(x.dtype)
     at = x.at[index]
     methods = {"none": at.set, "add": at.add, "mul": at.multiply, "max": at.max, "min": at.min}
     return methods[reduction](updates)
 
 
 def scatter_elements(
-    x: Array, indices: Array, updates: Array, *, axis: int, reduction: str = "none"
+    x: Array, indices: Array, updates: Array, *, axis: int, reduction: Reduction = "none"
 ) -> Array:
     return _scatter(x, _along(indices, axis), updates, reduction)
 
 
-def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Array:
+def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: Reduction = "none") -> Array:
     return _scatter(x, tuple(jnp.unstack(indices, axis=-1)), updates, reduction)
 
 
 def tensor_scatter(
-    cache: Array, update: Array, starts: Array | None = None, *, mode: str, axis: int
+    cache: Array,
+    update: Array,
+    starts: Array | None = None,
+    *,
+    mode: Literal["linear", "circular"],
+    axis: int,
 ) -> Array:
     axis = as_axis(axis, cache.ndim)
     *leading, steps = jnp.indices(update.shape[: axis + 1], I32, sparse=True)

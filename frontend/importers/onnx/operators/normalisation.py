@@ -20,6 +20,7 @@ from stepwell.frontend.importers.onnx.values import (
 )
 from stepwell.frontend.linalg.norms import vector_norm
 from stepwell.frontend.promotion import as_axis
+from stepwell.frontend.transforms.derivatives import stop_gradient
 
 
 def _across_classes(function: Callable[[Array, int], Array]) -> Callable[..., Array]:
@@ -27,11 +28,19 @@ def _across_classes(function: Callable[[Array, int], Array]) -> Callable[..., Ar
 
     def rule(x: Array, *, axis: int, opset: int) -> Array:
         axis = as_axis(axis, x.ndim)
-        if opset >= 13 or axis == x.ndim - 1:
-            return function(x, axis)
-        return function(lax.collapse(x, axis), axis).reshape(x.shape)
+        scores = x if opset >= 13 else lax.collapse(x, axis)
+        return function(scores, axis).reshape(x.shape).astype(x.dtype)
 
     return rule
+
+
+def _log_softmax(x: Array, axis: int) -> Array:
+    """The peak's own 1 stays out of the sum, which keeps the digits of a result near zero."""
+    x = x.astype(accumulator(x.dtype))
+    shifted = x - stop_gradient(x).max(axis, keepdims=True, initial=-math.inf)
+    peaks = (shifted == 0).astype(x.dtype)
+    rest = (jnp.exp(shifted) - peaks).sum(axis, keepdims=True)
+    return shifted - jnp.log1p(rest + (peaks.sum(axis, keepdims=True) - 1))
 
 
 def _hardmax(x: Array, axis: int) -> Array:
@@ -115,17 +124,16 @@ def mean_variance(x: Array, *, axes: Sequence[int], epsilon: float = 1e-9) -> Ar
 
 
 def lp(x: Array, *, axis: int, p: int) -> Array:
-    norm = vector_norm(x, axis=axis, keepdims=True, ord=p)
-    return x / jnp.where(norm == 0, 1, norm)
+    norm = vector_norm(x.astype(accumulator(x.dtype)), axis=axis, keepdims=True, ord=p)
+    return (x / jnp.where(norm == 0, 1, norm)).astype(x.dtype)
 
 
 def local_response(x: Array, *, alpha: float, beta: float, bias: float, size: int) -> Array:
     window, edges = [1] * x.ndim, [(0, 0)] * x.ndim
     window[1], edges[1] = size, ((size - 1) // 2, size // 2)
-    return (
-        x
-        / (bias + alpha / size * lax.reduce_window(x * x, 0, lax.add, window, None, edges)) ** beta
-    )
+    squares = jnp.square(x.astype(accumulator(x.dtype)))
+    total = lax.reduce_window(squares, 0, lax.add, window, None, edges)
+    return (x / (bias + alpha / size * total) ** beta).astype(x.dtype)
 
 
 RULES: Rules = {
@@ -134,7 +142,7 @@ RULES: Rules = {
     "Hardmax": _across_classes(_hardmax),
     "InstanceNormalization": instance,
     "LayerNormalization": layer,
-    "LogSoftmax": _across_classes(nn.log_softmax),
+    "LogSoftmax": _across_classes(_log_softmax),
     "LpNormalization": lp,
     "LRN": local_response,
     "MeanVarianceNormalization": mean_variance,

@@ -24,7 +24,7 @@ def gemm(
     def scaled(x: Array, factor: float) -> Array:
         return x if factor == 1 else x * factor
 
-    result = scaled((a.T if transA else a) @ (b.T if transB else b), alpha)
+    result = scaled((a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b), alpha)
     return (result if c is None or beta == 0 else result + scaled(c, beta)).astype(a.dtype)
 
 

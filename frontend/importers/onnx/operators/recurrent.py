@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from stepwell.dialects.types import I32
 from stepwell.frontend import numpy as jnp
@@ -119,7 +119,7 @@ def _layer(
         initial_c: Array | None = None,
         peepholes: Array | None = None,
         *,
-        direction: str,
+        direction: Literal["forward", "reverse", "bidirectional"],
         hidden_size: int = 0,
         layout: int = 0,
         clip: float | None = None,

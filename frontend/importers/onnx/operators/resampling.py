@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,10 @@ from stepwell.frontend.importers.onnx.values import (
     unsupported,
 )
 from stepwell.frontend.promotion import as_axis
+
+Mode = Literal["nearest", "linear", "bilinear", "cubic"]
+Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+Policy = Literal["stretch", "not_larger", "not_smaller"]
 
 
 class _Axis(NamedTuple):
@@ -48,9 +52,11 @@ class _Axis(NamedTuple):
             case "asymmetric":
                 return x / self.scale
             case "align_corners":
-                return x * (0.0 if is_single else last / (width - 1))
+                return x * (0.0 if is_single else last / (self.new_size - 1))
             case "tf_crop_and_resize":
-                return last * (start + (end - start) * (x + 0.5 if is_single else x / (width - 1)))
+                return last * (
+                    start + (end - start) * (x + 0.5 if is_single else x / (self.new_size - 1))
+                )
         raise unsupported(f"Resize with coordinate_transformation_mode={transformation!r}")
 
 
@@ -70,7 +76,7 @@ def cubic(distance: Any, a: float) -> Any:
 
 
 def _taps(
-    sources: NDArray[Any], mode: str, a: float, sharpness: float
+    sources: NDArray[Any], mode: Mode, a: float, sharpness: float
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Indices and weights, of shape (taps, outputs). A `sharpness` below 1 widens the kernel."""
     reach = math.ceil({"linear": 1, "bilinear": 1, "cubic": 2}[mode] / sharpness)
@@ -79,7 +85,7 @@ def _taps(
     return indices, cubic(distances, a) if mode == "cubic" else np.maximum(1 - distances, 0)
 
 
-def _axes(old: Sequence[int], roi: Any, scales: Any, sizes: Any, policy: str) -> list[_Axis]:
+def _axes(old: Sequence[int], roi: Any, scales: Any, sizes: Any, policy: Policy) -> list[_Axis]:
     if sizes is not None and sizes.size:
         new = ints(sizes)
         factors = [m / n for m, n in zip(new, old, strict=True)]
@@ -99,12 +105,12 @@ def resize(
     scales: Any = None,
     sizes: Array | None = None,
     *,
-    mode: str,
+    mode: Mode,
     opset: int,
     axes: Sequence[int] = (),
     coordinate_transformation_mode: str = "asymmetric",
-    nearest_mode: str | None = None,
-    keep_aspect_ratio_policy: str = "stretch",
+    nearest_mode: Rounding = "floor",
+    keep_aspect_ratio_policy: Policy = "stretch",
     antialias: int = 0,
     cubic_coeff_a: float = -0.75,
     exclude_outside: int = 0,
@@ -125,7 +131,7 @@ def resize(
         rounded = sources.astype(F32)  # A scale of 0.6f stands for 0.6, when it comes to a tie.
         pick = functools.partial(jnp.take, y, axis=n, mode="clip")
         if mode == "nearest":
-            rounding = _ROUNDINGS[nearest_mode or ("ceil" if axis.scale < 1 else "floor")]
+            rounding = _ROUNDINGS["ceil" if opset < 11 and axis.scale < 1 else nearest_mode]
             y = pick(rounding(rounded).astype(I32))
         else:
             indices, weights = _taps(
@@ -149,7 +155,7 @@ def resize(
 
 
 def upsample(
-    x: Array, scales: Any = None, *, mode: str, height_scale: float = 1, width_scale: float = 1
+    x: Array, scales: Any = None, *, mode: Mode, height_scale: float = 1, width_scale: float = 1
 ) -> Array:
     scales = (1, 1, height_scale, width_scale) if scales is None else scales
     return resize(x, None, scales, mode=mode, opset=9)

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from stepwell.dialects.types import I32, Shape
 from stepwell.frontend import numpy as jnp
@@ -50,7 +50,12 @@ def _interpolate(images: Array, axes: Sequence[Taps]) -> Array:
 
 
 def grid_sample(
-    x: Array, grid: Array, *, mode: str, padding_mode: str, align_corners: int
+    x: Array,
+    grid: Array,
+    *,
+    mode: Literal["nearest", "linear", "bilinear", "cubic", "bicubic"],
+    padding_mode: Literal["zeros", "border", "reflection"],
+    align_corners: int,
 ) -> Array:
     def padded(place: Array, size: int) -> Array:
         if padding_mode == "reflection":
@@ -100,12 +105,14 @@ def roi_align(
     boxes: Array,
     which: Array,
     *,
-    mode: str,
+    mode: Literal["avg", "max"],
     output_height: int,
     output_width: int,
     sampling_ratio: int,
     spatial_scale: float,
-    coordinate_transformation_mode: str = "output_half_pixel",
+    coordinate_transformation_mode: Literal[
+        "half_pixel", "output_half_pixel"
+    ] = "output_half_pixel",
 ) -> Array:
     """Samples lie on the axes (box, row, sample in it, column, sample in it)."""
     is_centred = coordinate_transformation_mode == "half_pixel"

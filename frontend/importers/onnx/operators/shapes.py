@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -111,7 +112,7 @@ def pad(
     value: Array | float | None = None,
     axes: Ints | None = None,
     *,
-    mode: str,
+    mode: Literal["constant", "reflect", "edge", "wrap"],
     paddings: Ints | None = None,
 ) -> Array:
     amounts, edges = ints(pads if paddings is None else paddings), [(0, 0)] * x.ndim
@@ -125,7 +126,7 @@ def pad(
     return jnp.pad(kept, [(max(low, 0), max(high, 0)) for low, high in edges], mode)
 
 
-def depth_to_space(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
+def depth_to_space(x: Array, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Array:
     (batch, channels, height, width), n = x.shape, blocksize
     depth = channels // n**2
     sizes, order = {
@@ -136,7 +137,7 @@ def depth_to_space(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
     return blocks.reshape(batch, depth, height * n, width * n)
 
 
-def space_to_depth(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
+def space_to_depth(x: Array, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Array:
     (batch, channels, height, width), n = x.shape, blocksize
     order = {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)}[mode]
     blocks = x.reshape(batch, channels, height // n, n, width // n, n).transpose(order)

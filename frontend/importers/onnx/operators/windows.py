@@ -6,7 +6,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from stepwell.frontend.importers.onnx.values import (
     Rules,
     aligned,
     ints,
+    unsupported,
 )
 from stepwell.frontend.linalg.norms import vector_norm
 
@@ -36,7 +37,7 @@ class Window:
         strides: Sequence[int] = (),
         dilations: Sequence[int] = (),
         pads: Sequence[int] = (),
-        auto_pad: str = "NOTSET",
+        auto_pad: Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"] = "NOTSET",
         ceil_mode: int = 0,
     ) -> None:
         rank = len(kernel_shape)
@@ -82,7 +83,7 @@ class Window:
         )
 
     def taps(self, counts: Sequence[int]) -> list[NDArray[Any]]:
-        """For each axis, the coordinate of (*window, *position), if there are `counts` positions."""
+        """Each axis's coordinate, by place in the window and by which of `counts` it is."""
         grid, rank = np.indices((*self.sizes, *counts), I32, sparse=True), len(self.sizes)
         return [
             grid[n] * self.dilations[n] + grid[rank + n] * self.strides[n] - self.pads[n][0]
@@ -92,8 +93,11 @@ class Window:
 
 def windowed(rule: Callable[..., Any]) -> Callable[..., Any]:
     """Makes a rule accept a window's attributes, which it collects as `**window`."""
-    *own, _ = inspect.signature(rule).parameters.values()
-    shared = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(Window).parameters.values()]
+    *own, _ = inspect.signature(rule, eval_str=True).parameters.values()
+    shared = [
+        p.replace(kind=p.KEYWORD_ONLY)
+        for p in inspect.signature(Window, eval_str=True).parameters.values()
+    ]
     rule.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     return rule
 
@@ -161,6 +165,10 @@ def max_pool(x: Array, *, outputs: int, storage_order: int = 0, **window: Any) -
 @windowed
 def average_pool(x: Array, *, count_include_pad: int = 0, **window: Any) -> Array:
     w, space, dtype = Window(**window), x.shape[2:], accumulator(x.dtype)
+    if count_include_pad and any(w.overhang(space)) and w.spans != w.sizes:
+        # ONNX's evaluator counts the overhang as padding and onnxruntime does not. PyTorch, whose
+        # exports settle the question for undilated windows, does not either.
+        raise unsupported("AveragePool with dilations, ceil_mode and count_include_pad at once")
     total = w.pool(x.astype(dtype), 0, lax.add)
     if not any(w.overhang(space)) and (count_include_pad or not np.any(w.edges(space))):
         return (total / math.prod(w.sizes)).astype(x.dtype)
@@ -180,11 +188,9 @@ def max_unpool(x: Array, places: Array, output_shape: Array | None = None, **win
     w = Window(**window)
     axes = zip(x.shape[2:], w.strides, w.sizes, w.pads, strict=True)
     shape = (*x.shape[:2], *[(n - 1) * stride + size - sum(pads) for n, stride, size, pads in axes])
-    wanted = shape if output_shape is None else ints(output_shape)
-    y = jnp.zeros(math.prod(shape), x.dtype).at[places].set(x).reshape(shape)
-    return lax.pad(
-        y, jnp.zeros((), x.dtype), [(0, m - n, 0) for m, n in zip(wanted, shape, strict=True)]
-    )
+    if output_shape is not None:
+        shape = tuple(ints(output_shape))
+    return jnp.zeros(math.prod(shape), x.dtype).at[places].set(x).reshape(shape)
 
 
 @windowed
