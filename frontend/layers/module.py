@@ -18,6 +18,10 @@ from stepwell.frontend.specs import ShapeDtypeStruct
 __all__ = ["Dropout", "Lambda", "Module", "Sequential"]
 
 
+def _is_module(x: Any) -> bool:
+    return isinstance(x, Module)
+
+
 class Module:
     """A pytree of its attributes. Subclass it, set them in `__init__`, and define `__call__`.
 
@@ -39,7 +43,7 @@ class Module:
         return module
 
     def __setattr__(self, name: str, value: Any) -> None:
-        parts = tree.leaves(value, is_leaf=lambda x: isinstance(x, Module))
+        parts = tree.leaves(value, is_leaf=_is_module)
         is_child = any(isinstance(x, Array | np.ndarray | ShapeDtypeStruct | Module) for x in parts)
         if not is_child:
             try:
@@ -83,7 +87,17 @@ class Module:
 
     def train(self, x: Any, key: KeyLike | None = None) -> tuple[Any, Self]:
         """The layer's result in training, and the layer with any running statistics updated."""
+        if self._differs_in_training():
+            raise NotImplementedError(
+                f"{type(self).__name__} holds a Dropout or a BatchNorm, but does not define `train`"
+                "\n  hint: define `train(self, x, key)`, which calls theirs and returns "
+                "`y, self.replace(...)`"
+            )
         return self(x), self
+
+    def _differs_in_training(self) -> bool:
+        parts = tree.leaves(self._flatten()[0], is_leaf=_is_module)
+        return any(_is_module(x) and x._differs_in_training() for x in parts)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other values for some attributes."""
@@ -151,6 +165,9 @@ class Dropout(Module):
             return x
         gain = 1 / (1 - self.rate) if self.rate < 1 else 0
         return jnp.where(random.bernoulli(key, 1.0 - self.rate, x.shape), x * gain, 0)
+
+    def _differs_in_training(self) -> bool:
+        return self.rate > 0
 
     def require(self, key: KeyLike | None) -> KeyLike | None:
         """Training without a key would silently drop nothing."""

@@ -114,6 +114,9 @@ class BatchNorm(_Norm):
     def _normalise(self, x: Array) -> Array:
         return self._standardise(x, *stop_gradient((self.running_mean, self.running_var)))
 
+    def _differs_in_training(self) -> bool:
+        return True
+
     def train(self, x: Any, key: KeyLike | None = None) -> tuple[Any, Self]:
         wide = self._widened(x)
         axes, count = (0, *range(2, x.ndim)), x.size // x.shape[1]

@@ -145,10 +145,10 @@ def _from_seed(seed: Array) -> Key:
     return Key(high, convert(seed, U32))
 
 
-def key(seed: Array | int, *, impl: str | None = None) -> Key:
+def key(seed: Array | int, *, impl: str | None = None, dtype: str | None = None) -> Key:
     """A typed key. Outside `enable_x64`, only the low 32 bits of `seed` count."""
-    if impl not in (None, "threefry2x32"):
-        raise ValueError(f"the only generator is threefry2x32, got impl={impl!r}")
+    if (generator := impl or dtype) not in (None, "threefry2x32", Key.dtype):
+        raise ValueError(f"the only generator is threefry2x32, got {generator!r}")
     is_number = isinstance(seed, int | np.integer)
     return _from_seed(np.int64(seed).astype(canonical(int)) if is_number else seed)
 

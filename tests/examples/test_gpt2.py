@@ -75,5 +75,4 @@ def test_int8_weights_barely_change_the_predictions(wasm):
     quantized = sw.jit(gpt2.GPT2.__call__)(sw.layers.quantize(gpt2.load(PUBLISHED)), tokens)
     exact, ours = (np.asarray(sw.nn.log_softmax(x)) for x in (logits, quantized))
     divergence = (np.exp(exact) * (exact - ours)).sum(-1).mean()
-    print(divergence)
-    assert 0 < divergence < 0.01
+    assert 0 < divergence < 0.002

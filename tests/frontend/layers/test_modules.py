@@ -128,6 +128,8 @@ def test_int8_weights_are_within_half_a_step(device):
         (lambda: Stack(gain=[1]), TypeError, "Stack.gain .* must be hashable"),
         (lambda: Stack().replace(gian=1), AttributeError, "no attribute gian"),
         (lambda: layers.Dropout(0.1).train(X), ValueError, "needs a key"),
+        (lambda: Stack(layers.Dropout(0.1)).train(X, KEY), NotImplementedError, "define `train`"),
+        (lambda: Stack(Stack([layers.BatchNorm(5)])).train(X), NotImplementedError, "Stack holds"),
         (lambda: layers.Dropout(10), ValueError, "between 0 and 1"),
         (lambda: layers.LayerNorm(5)(X), ValueError, r"5 features along axis -1, .*\(2, 5, 8\)"),
         (lambda: layers.BatchNorm(5).train(X[:1, :, 0]), ValueError, "too few values"),

@@ -47,6 +47,14 @@ CASES = [
         "lax.conv", (IMAGE * 20).astype(np.int8), (FILTERS * 20).astype(np.int8), (1, 1), "VALID",
         preferred_element_type=np.int32,
     ),
+    conv(
+        "conv_general_dilated", IMAGE, FILTERS, (2, 1), [(1, 1), (0, 2)], lhs_dilation=(3, 2),
+        precision="highest", slow=True,
+    ),
+    Case(
+        "lax.conv_transpose", normal(2, 4, 3, dtype="f2"), normal(3, 3, 2, dtype="f2"), (2,), "SAME",
+        precision="highest", preferred_element_type=np.float32, slow=True,
+    ),
     conv("conv_transpose", normal(2, 4, 3, 2), normal(3, 2, 2, 3), (2, 3), "SAME"),
     conv(
         "conv_transpose", normal(2, 4, 2), normal(2, 3, 2), (4,), "VALID", rhs_dilation=(2,),

@@ -70,6 +70,10 @@ GROUPS = {
         steps("adam", RATE, 0.8, 0.9, 1e-3, 1e-2, nesterov=True, grad=(1, 2, 3), tol=1e-4),
         steps("adam", 0.1, mu_dtype=np.float16, tol=2e-3),
         steps("adamw", 0.1, nesterov=True, mask=lambda p: {k: x.ndim > 1 for k, x in p.items()}),
+        steps("adamw", 0.1, b1=0.5, b2=0.8, eps=0.1, eps_root=0.2, mu_dtype=np.float16, tol=2e-3),
+        steps("scale_by_adam", b2=0.8, eps=0.1, mu_dtype=np.float16, nesterov=True, tol=2e-3),
+        steps("trace", 0.5, accumulator_dtype=np.float16, tol=2e-3),
+        steps("add_decayed_weights", 0.1, mask={"w": False, "b": True}),
         Case("optim.inject_hyperparams", W, B, GRADIENTS, call=injected),
     ],
     "transformations": [
@@ -98,7 +102,8 @@ GROUPS = {
     ],
     "losses": [
         Case("optim.squared_error", W, W[::-1], grad=(0, 1)),
-        Case("optim.l2_loss", W, grad=0),
+        Case("optim.squared_error", W, grad=0),
+        Case("optim.l2_loss", W, W[::-1], grad=(0, 1)),
         Case("optim.sigmoid_binary_cross_entropy", LOGITS * 5, SHARES, grad=(0, 1)),
         Case("optim.softmax_cross_entropy", LOGITS, SHARES, grad=(0, 1)),
         Case("optim.softmax_cross_entropy", LOGITS, SHARES, axis=0, where=KEPT, grad=0),

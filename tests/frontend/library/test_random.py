@@ -27,8 +27,8 @@ def whitened_lengths(module, x):
 
 
 CASES = [
-    Case("random.key", np.array(-5), then=raw),
-    Case("random.PRNGKey", 2**32 + 5),
+    Case("random.key", np.array(-5), dtype="threefry2x32", then=raw),
+    Case("random.PRNGKey", 2**32 + 5, impl="threefry2x32"),
     Case("random.key_data", KEY),
     draw("split", (2, 3), slow=False),
     draw("fold_in", np.array(-3), slow=False),
@@ -42,7 +42,7 @@ CASES = [
     draw("normal", (3, 101), slow=False),
     draw("normal", (5,), np.complex64),
     draw("truncated_normal", -POSITIVE, POSITIVE + 1, (4, 3), grad=(1, 2)),
-    draw("lognormal", POSITIVE, grad=1),
+    draw("lognormal", POSITIVE, (2, 3), grad=1),
     draw("multivariate_normal", POSITIVE, COVARIANCE, (4,), grad=(1, 2)),
     *[
         draw("multivariate_normal", 0 * POSITIVE, COVARIANCE, (4,), method=method,
@@ -74,7 +74,7 @@ CASES = [
     draw("choice", 9, (2, 3)),
     draw("choice", normal(2, 7), (2, 2), replace=False, axis=1, grad=1),
     draw("choice", 3, (17,), p=POSITIVE),
-    draw("choice", normal(3), (2,), replace=False, p=POSITIVE / 4),
+    draw("choice", normal(3), (2,), replace=False, p=POSITIVE / 4, mode="high"),
 ]  # fmt: skip
 
 test_table = table(CASES)
@@ -109,6 +109,7 @@ def test_wide_seeds_and_samples(reference, assert_same):
         (lambda: random.normal(0), TypeError, r"normal: expected one key, got int32\[\]"),
         (lambda: random.split(random.split(random.key(0))), ValueError, r"shape \(2,\)"),
         (lambda: random.key(1.5), TypeError, "one integer"),
+        (lambda: random.key(1, dtype="rbg"), ValueError, "only generator"),
         (lambda: random.uniform(KEY, (), int), ValueError, "cannot draw int32"),
         (lambda: random.bernoulli(KEY, POSITIVE, ()), ValueError, "do not fit shape"),
         (lambda: random.choice(KEY, 3, (4,), replace=False), ValueError, "cannot draw 4 of 3"),
