@@ -30,6 +30,10 @@ async function createPipeline(gpu, shader, code) {
   });
 }
 
+// The kernels that some steps may launch.
+const kernelsOf = (steps = []) =>
+  steps.flatMap((s) => s.kernel ?? [s.test, s.body, s.then, s.otherwise].flatMap(kernelsOf));
+
 export async function start({ variants }, files, { adapter }) {
   // A shuffle that stays within the smallest subgroup is right for any that the driver picks.
   const smallest = (adapter.features.has("subgroups") && adapter.info.subgroupMinSize) || 1;
@@ -198,14 +202,19 @@ export async function start({ variants }, files, { adapter }) {
     }
   }
 
+  // A function waits for its own kernels alone. The first's are compiled while the weights arrive.
   const sources = source.split(separator);
+  const compile = (n) => (shaders[n].compiled ??= createPipeline(gpu, shaders[n], sources[n]));
+  const prepare = (plan) => (plan.prepared ??= Promise.all(kernelsOf(plan.steps).map(compile)));
+  prepare(functions[0]).catch(() => {}); // It is reported by a call.
+
   return {
     gpu,
     features: { relaxedSimd: false, threads: 1, subgroups },
-    ready: Promise.all(shaders.map((shader, i) => createPipeline(gpu, shader, sources[i]))),
     programs: functions.map((plan) => ({
       ...plan,
-      run: (memories) => follow(plan.steps, memories, [...plan.scalars]),
+      run: (memories) =>
+        prepare(plan).then(() => follow(plan.steps, memories, [...plan.scalars])),
     })),
     create(bytes) {
       const pages = [];

@@ -269,6 +269,26 @@ def test_it_runs_in_a_worker(host, site, tmp_path):
     assert host(copy, body) == [host.device, 2 if host.has_threads else 1, True]
 
 
+@pytest.mark.slow
+def test_a_kernel_is_compiled_once_and_only_for_its_own_function(gpu_page, site):
+    body = """
+      const { createComputePipelineAsync: create } = GPUDevice.prototype, counts = [];
+      let count = 0;
+      GPUDevice.prototype.createComputePipelineAsync = function (descriptor) {
+        return count++, create.call(this, descriptor);
+      };
+      const model = await load(), x = new Float32Array(4);
+      for (const call of [() => 0, () => model.add(x), ...Array(2).fill(() => model.collatz(6))]) {
+        await call();
+        counts.push(count);
+      }
+      return counts;
+    """
+    loaded, first, second, again = gpu_page(site, body)
+    assert 0 < loaded == first < second == again
+
+
+@pytest.mark.slow
 def test_a_lost_gpu_rejects_calls(gpu_page, site):
     body = """
       const model = await load(), x = new Float32Array(4);
