@@ -1,5 +1,6 @@
 """`make demo`, as a user runs it."""
 
+import gzip
 import re
 import subprocess
 import sys
@@ -33,6 +34,21 @@ def test_it_learns_and_shows_its_code(demo):
     for suffix, mark in marks.items():
         assert mark in (out / f"step.{suffix}").read_text()
     assert str(out / "digits") in output.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "patterns",
+    [("wasm.js", "worker.js", "wasm.json", "*.wasm"), ("webgpu.js", "webgpu*.json", "*.wgsl")],
+    ids=["wasm", "webgpu"],
+)
+def test_a_page_downloads_at_most_25_kb_of_code(demo, patterns):
+    """A page fetches one file for each pattern."""
+    model = demo("wasm")[1] / "digits" / "model"
+    sizes = [
+        max(len(gzip.compress(path.read_bytes())) for path in model.glob(pattern))
+        for pattern in ("index.js", "runtime.js", *patterns)
+    ]
+    assert sum(sizes) <= 25_000
 
 
 @pytest.mark.slow
