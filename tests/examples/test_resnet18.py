@@ -77,8 +77,10 @@ def test_the_published_model_agrees_with_torch(device):
 
 
 @pytest.mark.slow
-def test_the_command_names_a_flower(command, tmp_path):
+def test_the_command_prints_the_probabilities_that_torch_finds(command, tmp_path):
     Image.fromarray(load_sample_image("flower.jpg")).convert("RGBA").save(tmp_path / "flower.png")
     lines = command(resnet18, tmp_path / "flower.png").splitlines()
-    assert len(lines) == 5
-    assert "daisy" in lines[0]
+    odds = np.sort(np.exp(in_torch()[1][1]))[::-1]
+    printed = [float(line.split("%")[0]) for line in lines]
+    np.testing.assert_allclose(printed, 100 * odds[:5] / odds.sum(), atol=0.06)
+    assert "sea anemone" in lines[0]  # ImageNet has no class for a dahlia.

@@ -52,8 +52,8 @@ CASES = [
         precision="highest", slow=True,
     ),
     Case(
-        "lax.conv_transpose", normal(2, 4, 3, dtype="f2"), normal(3, 3, 2, dtype="f2"), (2,), "SAME",
-        precision="highest", preferred_element_type=np.float32, slow=True,
+        "lax.conv_transpose", normal(2, 4, 3, dtype="f2"), normal(3, 3, 2, dtype="f2"), (2,),
+        "SAME", precision="highest", preferred_element_type=np.float32, slow=True,
     ),
     conv("conv_transpose", normal(2, 4, 3, 2), normal(3, 2, 2, 3), (2, 3), "SAME"),
     conv(
