@@ -1,8 +1,10 @@
 # The public names. `__init__.py` reads this file, and imports each name when it is first used.
 
 from . import checkpoints as checkpoints
+from . import compiler as compiler
 from . import config as config
 from . import debug as debug
+from . import distributed as distributed
 from . import errors as errors
 from . import image as image
 from . import lax as lax
@@ -23,6 +25,7 @@ from .frontend.array import Array as Array
 from .frontend.config import default_device as default_device
 from .frontend.config import default_matmul_precision as default_matmul_precision
 from .frontend.config import enable_x64 as enable_x64
+from .frontend.importers.from_torch import from_torch as from_torch
 from .frontend.importers.stablehlo.from_jax import from_jax as from_jax
 from .frontend.jit import eval_shape as eval_shape
 from .frontend.jit import jit as jit

@@ -1,0 +1,1 @@
+"""Communication between processes: `job` moves NumPy arrays, and `exchanges` is array code."""
