@@ -5,11 +5,12 @@ from __future__ import annotations
 import bisect
 import importlib
 import inspect
+import itertools
 import pkgutil
 import re
 from functools import cache
 from io import StringIO
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, FileLineColLoc, IntAttr, ModuleOp, StringAttr, UnknownLoc
@@ -22,12 +23,16 @@ from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
-from stepwell.dialects import alu
+from stepwell.dialects import alu, limits
+from stepwell.dialects.plugins import subclasses, with_plugins
+from stepwell.dialects.tensor import CompositeOp
 
 T = TypeVar("T")
 
 MAX_NESTING = 100
-"""How many ops may enclose an op in IR text."""
+"""How many ops may enclose an op in IR text, which leaves room for the loops that lowering adds."""
+
+_OP_NAME = re.compile(r"(?<![\w#!@%./])(?:alu|tensor|kernel|scf|func)\.")
 
 
 def _definitions(base: type[T]) -> list[type[T]]:
@@ -65,6 +70,16 @@ def context() -> Context:
     return loaded
 
 
+@cache
+def _extended_context() -> Context:
+    """With other packages' composites, which only text has to find by name."""
+    extended, own = context().clone(), {op.name: op for op in context().loaded_ops}
+    for name, op in with_plugins(own, "composites", subclasses(CompositeOp)).items():
+        if name not in own:
+            extended.load_op(op)
+    return extended
+
+
 class _Lexer(MLIRLexer):
     # Possessive, because xDSL's own pattern takes exponential time on a string that is left open.
     _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"')
@@ -78,7 +93,7 @@ class _Parser(Parser):
     """Locates each op in the text, unless it names a location of its own."""
 
     def __init__(self, text: str, name: str) -> None:
-        super().__init__(context(), "")
+        super().__init__(_extended_context(), "")
         self._parser_state = ParserState(_Lexer(Input(text, name)))
         self.file = StringAttr(name)
         self.line_starts = [0, *(newline.end() for newline in re.finditer("\n", text))]
@@ -96,6 +111,21 @@ class _Parser(Parser):
             column = start - self.line_starts[line - 1] + 1
             op.location = FileLineColLoc(self.file, IntAttr(line), IntAttr(column))
         return op
+
+    def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
+        # Counting names takes a hundredth of the time that parsing the ops would.
+        names = _OP_NAME.finditer(self.lexer.input.content)
+        if excess := next(itertools.islice(names, limits.MAX_OPS, None), None):
+            self.raise_error(limits.TOO_MANY_OPS, excess.start())
+        return super().parse_module(allow_implicit_module)
+
+    # With either of these, a few lines could stand for more than memory holds.
+
+    def _parse_alias_def(self) -> NoReturn:
+        self.raise_error("aliases are not supported; write the type or attribute where it is used")
+
+    def _parse_builtin_dense_attr(self) -> NoReturn:
+        self.raise_error("`dense<...>` is not used here; write `alu.constant` or `tensor.dense`")
 
 
 def parse(text: str, name: str = "<string>") -> ModuleOp:

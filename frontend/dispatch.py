@@ -41,11 +41,12 @@ from xdsl.utils.exceptions import VerifyException
 
 from stepwell.dialects.builder import Value, build, builder
 from stepwell.dialects.replay import replay
+from stepwell.dialects.types import C128, F32, F64, tensor, type_of
 from stepwell.frontend import tree
 from stepwell.frontend.array import Array, DeviceArray, library, spec_of
 from stepwell.frontend.config import state
 from stepwell.frontend.execution import Cache, Program, run
-from stepwell.frontend.specs import PYTHON_NUMBERS, host_spec
+from stepwell.frontend.specs import PYTHON_NUMBERS, host_spec, spec
 from stepwell.frontend.tracing import Trace, Traced, Tracer, trace, user_location
 
 R = TypeVar("R")
@@ -120,6 +121,11 @@ def _as_operand(x: Any) -> Any:
     return host_spec(x)  # Raises.
 
 
+def _needs_f64(traced: Traced) -> bool:
+    types = [type_of(x) for op in traced.region.walk() for x in op.results]
+    return any(t.dtype in (F64, C128) for t in types + [s.type for s in traced.results])
+
+
 def operation(function: Callable[..., R]) -> Callable[..., R]:
     """Makes array code a library function, as this module's docstring describes."""
     parameters = _Parameters(function)
@@ -130,6 +136,7 @@ def operation(function: Callable[..., R]) -> Callable[..., R]:
     def staged(current: Trace, args: Iterable[Any], kwargs: dict[str, Any]) -> R:
         location, was_in_library = builder.location, current.in_library
         if not was_in_library:
+            current.count_operation()
             builder.location, current.in_library = user_location(), True
         try:
             args, kwargs = parameters.map(args, kwargs, lambda x: current.lift(_as_operand(x)))
@@ -149,6 +156,11 @@ def operation(function: Callable[..., R]) -> Callable[..., R]:
             return staged(state.trace, *parameters.map(args, kwargs, lambda _: next(remaining)))
 
         traced = trace(on_tracers, operands, name=function.__name__)
+        if state.settings.x64 and float in map(type, operands) and not _needs_f64(traced):
+            # The floats are only narrowed. The host does that, as a device may have no f64.
+            single = spec(tensor((), F32), weak=True)
+            operands = [single if type(x) is float else x for x in operands]
+            traced = trace(on_tracers, operands, name=function.__name__)
         specs = [spec_of(x) for x in (*traced.captures, *operands)]
         program = Program(traced.region, specs, traced.weak, shared=True)
         return program, traced.captures, traced.result_tree

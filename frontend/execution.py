@@ -11,7 +11,7 @@ from xdsl.ir import Operation, Region, SSAValue
 
 from stepwell.backends import forks
 from stepwell.backends.device import AllocationError, Buffer, Device, Executable, SharedBuffer
-from stepwell.dialects import alu, tensor
+from stepwell.dialects import alu, limits, tensor
 from stepwell.dialects.builder import build, outside
 from stepwell.dialects.op import Signature, has_effects, yielded
 from stepwell.dialects.params import Ints
@@ -107,8 +107,9 @@ class Program:
         key = (device, fingerprint(region), *donated) if shared else None
         executable = _executables.get(key)
         if executable is None:
+            limits.check(module := module_of(region, donated))
             with outside(-1):
-                executable = device.compile(module_of(region, donated))
+                executable = device.compile(module)
             if shared:
                 _executables.add(key, executable)
         self.executable = executable

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwell.backends.device import Device
-from stepwell.dialects import alu
+from stepwell.dialects import alu, limits
 from stepwell.dialects.types import BOOL, DType, Shape, Type, category, tensor
 from stepwell.frontend.dtypes import DTypeLike, canonical
 
@@ -37,7 +37,11 @@ class Spec:
         return f"{self.type.dtype}[{','.join(map(str, self.type.shape))}]"
 
 
-_intern = cache(Spec)
+@cache
+def _intern(type: Type, weak: bool, device: Device | None, committed: bool) -> Spec:
+    if type.rank > limits.MAX_RANK:
+        raise ValueError(f"{limits.TOO_MANY_AXES}, not {type.rank}")
+    return Spec(type, weak, device, committed)
 
 
 def spec(
@@ -105,6 +109,8 @@ def host_spec(x: Any) -> Spec:
 def host_array(x: Any, dtype: DType) -> NDArray[Any]:
     """Host data in native byte order with the type `dtype`. Integers must fit; floats saturate."""
     array = np.asarray(x)
+    if array is not x and isinstance(x, np.ndarray) and np.ma.is_masked(x):
+        raise ValueError("an array cannot have masked elements\n  hint: pass `x.filled(value)`")
     if array.dtype == dtype:
         return array
     if category(dtype) in "iu" and array.dtype.kind in "iuO" and array.size:

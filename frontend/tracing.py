@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr, UnknownLoc
 from xdsl.ir import Block, Region
 
-from stepwell.dialects import alu, tensor
+from stepwell.dialects import alu, limits, tensor
 from stepwell.dialects.builder import Value, build, builder, current_depth
 from stepwell.dialects.op import has_effects
 from stepwell.frontend import errors, tree
@@ -129,6 +129,13 @@ class Trace:
         self.differentiated: set[Value] = set()
         """The arguments that are known although they are traced."""
         self._captured: dict[Hashable, Value] = {}
+        self._operations = 0
+
+    def count_operation(self) -> None:
+        """Stops a Python loop that would go on until memory runs out."""
+        self._operations += 1
+        if self._operations > limits.MAX_OPS:
+            raise ValueError(f"tracing {self.name}: {limits.TOO_MANY_OPS}")
 
     def lift(self, x: Any) -> Tracer:
         """An array, a NumPy array or a number as a tracer of this trace."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import codecs
 import dataclasses
 import inspect
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,22 +19,29 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 
-from stepwell.backends.targets import TARGETS, get_target
-from stepwell.dialects import kernel, verifier
+import stepwell
+from stepwell.backends.targets import Target, all_targets, get_target
+from stepwell.dialects import kernel, limits, verifier
 from stepwell.dialects.context import parse, to_text
+from stepwell.dialects.plugins import PluginError
 from stepwell.frontend.importers.errors import CorruptModelError, UnsupportedOpsError
-from stepwell.frontend.importers.stablehlo.load import is_stablehlo, to_module
 from stepwell.passes import driver
 from stepwell.passes.base import TargetPass
 from stepwell.passes.pipelines import lowering
-from stepwell.passes.registry import PASSES
+from stepwell.passes.registry import all_passes
 
 SEPARATOR = "// -----"
 _EXPECTATION = re.compile(r"//\s*expected-error\s*(?:@([+-]\d+|below|above))?\s*\{\{(.*)\}\}")
+_STABLEHLO = re.compile(r'(?m)^[^/\n]*= "?(stablehlo|chlo)\.\w')
 _IMPORT_ERRORS = (CorruptModelError, UnsupportedOpsError, ModuleNotFoundError)
-_PASSES = {known.name: known for known in PASSES}
-_PIPELINES = {target.pipeline: target for target in TARGETS.values()}
-_LANGUAGES = {target.language: target for target in TARGETS.values()}
+
+
+def _pipelines() -> dict[str, Target]:
+    return {target.pipeline: target for target in all_targets().values()}
+
+
+def _languages() -> dict[str, Target]:
+    return {target.language: target for target in all_targets().values()}
 
 
 class Stage(NamedTuple):
@@ -64,16 +73,16 @@ def _stage(spec: ArgSpec) -> Stage:
     def take(option: str) -> str | None:
         return ",".join(map(str, options.pop(option))) if option in options else None
 
-    if spec.name in _PIPELINES:
-        record = _PIPELINES[spec.name].capabilities(take("arch"))
+    if spec.name in _pipelines():
+        record = _pipelines()[spec.name].capabilities(take("arch"))
         if options:
             raise ValueError(f"{spec.name} has no option `{next(iter(options))}`")
         return Stage(lowering(record), True)
-    if spec.name not in _PASSES:
+    if spec.name not in all_passes():
         raise ValueError(f"unknown pass `{spec.name}`; `--help` lists the passes")
-    if issubclass(_PASSES[spec.name], TargetPass):
+    if issubclass(all_passes()[spec.name], TargetPass):
         options["target"] = (get_target(take("target") or "wasm").capabilities(take("arch")),)
-    return Stage([_PASSES[spec.name].from_spec(ArgSpec(spec.name, options))], False)
+    return Stage([all_passes()[spec.name].from_spec(ArgSpec(spec.name, options))], False)
 
 
 def _stages(text: str) -> list[Stage]:
@@ -85,13 +94,13 @@ def _stages(text: str) -> list[Stage]:
 
 def _catalogue() -> str:
     lines = ["passes:"]
-    for name, known in sorted(_PASSES.items()):
+    for name, known in sorted(all_passes().items()):
         options = " ".join(f"{field.name}=" for field in dataclasses.fields(known))
         summary = (inspect.getdoc(known) or "").partition("\n")[0]
         lines += [f"  {name}{{{options}}}" if options else f"  {name}", f"      {summary}"]
-    lines += ["", f"`target` is one of {', '.join(TARGETS)}; the default is wasm."]
+    lines += ["", f"`target` is one of {', '.join(all_targets())}; the default is wasm."]
     lines += ["", "pipelines, which resume IR that was dumped after any of their passes:"]
-    lines += [f"  {name}" + "{arch=}" * t.has_architectures for name, t in _PIPELINES.items()]
+    lines += [f"  {name}" + "{arch=}" * bool(t.architectures) for name, t in _pipelines().items()]
     return "\n".join(lines)
 
 
@@ -106,7 +115,7 @@ def _argument_parser() -> argparse.ArgumentParser:
     add("input", nargs="?", default="-", help="IR or StableHLO; by default, standard input")
     add("-o", "--output", default="-", help="where to write; by default, standard output")
     add("-p", "--passes", type=_stages, default=[], help="such as 'grad{wrt=0},simplify'")
-    add("-t", "--target", choices=["mlir", *_LANGUAGES], default="mlir", help="what to write")
+    add("-t", "--target", choices=["mlir", *_languages()], default="mlir", help="what to write")
     switches = {
         "--split-input-file": f"treat each part between `{SEPARATOR}` lines by itself",
         "--verify-diagnostics": "succeed if the errors are those that `// expected-error {{text}}` "
@@ -122,10 +131,26 @@ def _argument_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _admit(module: ModuleOp, stage: Stage) -> None:
+    """Refuses valid IR that the passes cannot take."""
+    limits.check(module)
+    if not stage.resumable or driver.stamp(module, driver.AFTER) is not None:
+        return
+    for op in module.walk():
+        arguments = [x for region in op.regions for block in region.blocks for x in block.args]
+        is_tensor_code = all(isinstance(x.type, TensorType) for x in [*op.results, *arguments])
+        if not is_tensor_code or op.dialect_name() in ("kernel", "scf"):
+            raise verifier.OpError(
+                op,
+                "a pipeline starts from code on tensors, or from IR that it has dumped itself\n"
+                f"  hint: name the remaining passes, or the last one done in `{driver.AFTER}`",
+            )
+
+
 def _source(module: ModuleOp, language: str) -> str:
-    target = _LANGUAGES[language]
+    target = _languages()[language]
     lowered_for = driver.stamp(module, driver.TARGET)
-    if lowered_for in TARGETS and lowered_for != target.name:
+    if lowered_for in all_targets() and lowered_for != target.name:
         raise DiagnosticException(f"this IR is lowered for {lowered_for}, not {target.name}")
     for op in module.walk():
         unfinished = isinstance(op, kernel.KernelOp) and op.form.data != "thread"
@@ -150,10 +175,14 @@ def _process(text: str, name: str, arguments: argparse.Namespace) -> str:
         if arguments.print_ir_after_all:
             sys.stderr.write(f"{SEPARATOR}\n// IR after {step}\n{show(module)}")
 
-    module = to_module(text) if is_stablehlo(text) else parse(text, name)
+    module = stepwell.stablehlo.to_module(text) if _STABLEHLO.search(text) else parse(text, name)
+    verifier.verify(module)
     timings = []
-    for passes, resumable in arguments.passes or [Stage([], False)]:
-        timings += driver.run(module, passes, resumable=resumable, verify=True, dump=dump)
+    for stage in arguments.passes:
+        _admit(module, stage)
+        timings += driver.run(
+            module, stage.passes, resumable=stage.resumable, verify=True, dump=dump
+        )
     if arguments.time_passes:
         for step, seconds in [*timings, ("total", sum(timing.seconds for timing in timings))]:
             print(f"{1000 * seconds:10.2f} ms  {step}", file=sys.stderr)
@@ -196,11 +225,19 @@ def _parts(text: str) -> Iterator[str]:
         lines += part.count("\n")
 
 
+def _read(path: str, name: str) -> str:
+    with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
+        data = file.read(limits.MAX_TEXT_BYTES + 1)
+    if len(data) > limits.MAX_TEXT_BYTES:
+        raise OSError(f"{name} is too large: IR may take at most {limits.MAX_TEXT_BYTES >> 20} MiB")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise OSError(f"{name} is in UTF-16; save it as UTF-8")
+    return re.sub("\r\n?", "\n", data.decode("utf-8-sig", errors="replace"))
+
+
 def _run(arguments: argparse.Namespace) -> int:
-    from_stdin = arguments.input == "-"
-    name = "<stdin>" if from_stdin else arguments.input
-    data = sys.stdin.buffer.read() if from_stdin else Path(name).read_bytes()
-    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    name = "<stdin>" if arguments.input == "-" else arguments.input
+    text = _read(arguments.input, name)
     outputs, failed = [], False
     for part in _parts(text) if arguments.split_input_file else [text]:
         found = None
@@ -224,7 +261,7 @@ def _run(arguments: argparse.Namespace) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _run(_argument_parser().parse_args(argv))
-    except (OSError, driver.InternalError) as error:
+    except (OSError, PluginError, driver.InternalError) as error:
         print(f"stepwell-opt: {error}", file=sys.stderr)
         return 1
 
