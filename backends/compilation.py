@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import ModuleOp
 from stepwell.backends import cache
 from stepwell.backends.progress import progress
 from stepwell.dialects.context import to_text
+from stepwell.dialects.tensor import CompositeOp
 from stepwell.passes import driver
 from stepwell.passes.capabilities import Capabilities
 
@@ -53,6 +54,8 @@ def _lower_and_build(module: ModuleOp, target: Capabilities, build: Callable[[Mo
 def _key(module: ModuleOp, target: Capabilities, toolchain: str | bytes) -> str | None:
     if not cache.capacity():
         return None
+    if any(isinstance(op, CompositeOp) for op in module.walk()):
+        return None  # Another package's source says what it means.
     try:
         record = repr(_plain(target))
     except _ForeignError:

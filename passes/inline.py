@@ -23,7 +23,7 @@ from stepwell.dialects.verifier import OpError
 
 @dataclass(frozen=True)
 class Inline(ModulePass):
-    """Replaces calls by their callees, and derivative ops by what they compute.
+    """Replaces calls by their callees, and derivative ops and composites by what they compute.
 
     Private functions are then dropped.
     """
@@ -68,13 +68,15 @@ class Transform(ModulePass):
         return [position in positions for position in range(len(arguments))]
 
 
-_STEERING = (tensor.WrapperOp, tensor.StopGradientOp, tensor.CustomLinearOp)
+_STEERING = (tensor.WrapperOp, tensor.CompositeOp, tensor.StopGradientOp, tensor.CustomLinearOp)
 
 
 def unwrap(op: Operation, operands: list[Value]) -> Sequence[Value] | None:
-    """The rule that replaces a derivative op by what it computes."""
+    """The rule that replaces a derivative op or a composite by what it computes."""
     if isinstance(op, tensor.WrapperOp):
         return replay(op.regions[0], operands, unwrap)
+    if isinstance(op, tensor.CompositeOp):
+        return replay(op.decomposition(), operands, unwrap)
     if isinstance(op, tensor.CustomLinearOp):
         raise OpError(op, "a custom_vjp function has no forward-mode derivative")
     return operands if isinstance(op, tensor.StopGradientOp) else None

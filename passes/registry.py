@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from xdsl.passes import ModulePass
 
+from stepwell.dialects.plugins import subclasses, with_plugins
 from stepwell.passes.autodiff import Grad, Jvp
 from stepwell.passes.batching import Vmap
 from stepwell.passes.bufferise import Bufferise
@@ -39,3 +42,9 @@ PASSES: list[type[ModulePass]] = [
     Tile,
     Vmap,
 ]
+
+
+@cache
+def all_passes() -> dict[str, type[ModulePass]]:
+    """Ours and those of other packages, by name."""
+    return with_plugins({known.name: known for known in PASSES}, "passes", subclasses(ModulePass))

@@ -48,6 +48,8 @@ def evaluate(op: Operation, operands: Sequence[Array], run: Runner = run) -> lis
             return [op.ROW.evaluate(*operands, dtype=types[0].dtype)]
         if isinstance(op, alu.ConstantOp):
             return [np.full(types[0].shape, op.number, types[0].dtype)]
+        if isinstance(op, tensor.CompositeOp):
+            return run(op.decomposition(), operands)
         bodies = [Body(region, run) for region in op.regions]
         results = MEANINGS[type(op)](*bodies, *operands, **op.params)
         results = results if isinstance(results, list) else [results]

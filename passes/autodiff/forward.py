@@ -72,6 +72,8 @@ _PERTURBED = Dependence(_perturbs)
 
 
 def _single(op: Any, xs: Sequence[Value], ts: Sparse) -> Duals:
+    if isinstance(op, tensor.CompositeOp):
+        return jvp(op.decomposition(), xs, ts)
     if type(op) not in TANGENTS:
         raise DerivativeError(op, "this op has no derivative")
     (y,) = copy(op, xs)

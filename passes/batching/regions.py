@@ -34,6 +34,8 @@ def batch(region: Region, arguments: Batch) -> Batch:
         mapped.update(present(only(op.results, results)))
         if type(op) in REGION_RULES:
             return REGION_RULES[type(op)](op, xs, results)
+        if isinstance(op, tensor.CompositeOp):
+            return batch(op.decomposition(), xs).expanded(results)
         if type(op) not in RULES:
             raise OpError(op, "this op cannot be batched")
         if size == 0:

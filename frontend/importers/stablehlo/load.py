@@ -34,10 +34,6 @@ _MALFORMED = (LookupError, TypeError, ValueError, OverflowError, AttributeError)
 """What reading an op raises if an attribute or an operand is missing or does not fit."""
 
 
-def is_stablehlo(text: str) -> bool:
-    return re.search(r'(?m)^[^/\n]*= "?(stablehlo|chlo)\.\w', text) is not None
-
-
 def _generic(text: str) -> str:
     """The text in MLIR's generic form. Only jaxlib knows every op's own syntax."""
     if not re.search(r"(?m)^\s*(module|func\.func)\b", text):
