@@ -10,6 +10,7 @@ from typing import Any
 
 import wasmtime
 from wasmtime import _bindings, _ffi
+from wasmtime._managed import Managed
 
 from stepwell.backends import forks
 
@@ -17,7 +18,7 @@ PAGE = 2**16
 PAGES = 2**16
 
 
-class _Lasting(wasmtime.Managed[Any]):
+class _Lasting(Managed[Any]):
     """Not freed at exit, when wasmtime's globals may be gone and threads may still be in Wasm."""
 
     def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:

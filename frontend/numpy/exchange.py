@@ -35,7 +35,8 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
         if canonical(array.dtype) != array.dtype:
             array = np.asarray(array)  # Narrowed on the host, where an overflow is an error.
         elif device is array.device and (is_shared or copy is not False):
-            return array.copy() if copy and is_shared else array
+            borrowed: Array = array.copy() if copy and is_shared else array
+            return borrowed
     else:
         array = np.from_dlpack(x, device="cpu")
     if copy is False:

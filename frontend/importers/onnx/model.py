@@ -195,8 +195,10 @@ def load(source: str | os.PathLike[str] | bytes | onnx.ModelProto) -> Model:
 
     Raises `UnsupportedOpsError`, which lists all that is missing, or `CorruptModelError`.
     """
-    path = None if isinstance(source, bytes | onnx.ModelProto) else Path(source)
-    content = path.read_bytes() if path else source
+    path, content = None, source
+    if not isinstance(content, bytes | onnx.ModelProto):
+        path = Path(content)
+        content = path.read_bytes()
     try:
         proto = content if isinstance(content, onnx.ModelProto) else files.parse(content)
         del content

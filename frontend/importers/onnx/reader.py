@@ -27,7 +27,7 @@ from stepwell.frontend.importers.onnx.values import (
 
 _NAMES_A_TYPE = {"to", "dtype", "output_dtype", "output_datatype"}
 _WITHOUT_EFFECT = {"consumed_inputs", "output_sequence"}
-_SUB_BYTE = {
+_SUB_BYTE: dict[int, type] = {
     onnx.TensorProto.INT4: np.int8,
     onnx.TensorProto.UINT4: np.uint8,
 }
@@ -219,7 +219,8 @@ def _check(
     if len(inputs) > schema.max_input:
         raise CorruptModelError(f"{label} has {len(inputs)} inputs, of at most {schema.max_input}")
     for key, attribute in given.items():
-        if key not in schema.attributes or int(schema.attributes[key].type) != attribute.type:
+        declared: Any = schema.attributes.get(key)  # onnx's stubs hide that its type is a number.
+        if declared is None or int(declared.type) != attribute.type:
             kind = AttributeProto.AttributeType.Name(attribute.type).lower()
             raise CorruptModelError(f"{label} cannot have an attribute {key!r} of type {kind}")
 

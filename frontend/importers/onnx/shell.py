@@ -50,7 +50,7 @@ def _read(path: str) -> NDArray[Any] | Arrays:
 
 def run(model: Model, inputs: Arrays) -> Arrays:
     """The outputs. The items of a sequence are NAME.0, NAME.1 and so on."""
-    outputs = {}
+    outputs: dict[str, Any] = {}
     for name, result in model(**inputs).items():
         if isinstance(result, list):
             outputs |= {f"{name}.{number}": np.asarray(x) for number, x in enumerate(result)}

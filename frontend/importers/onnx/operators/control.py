@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -78,7 +78,7 @@ def loop(
     ):
 
         def scanned(state: tuple[Array, list[Any]], _: None) -> Any:
-            _, results, row = step(*state)
+            results, row = step(*state)[1:]
             return (state[0] + 1, results), row
 
         (_, final), columns = scan(
@@ -122,12 +122,13 @@ def scan_(
 
     def run(*arrays: Array) -> tuple[Array, ...]:
         state, xs = list(arrays[:-num_scan_inputs]), arrays[-num_scan_inputs:]
-        ins = itertools.zip_longest(
+        ins: Iterable[tuple[Any, Any, Any]] = itertools.zip_longest(
             xs, scan_input_axes, scan_input_directions or directions, fillvalue=0
         )
         state, ys = scan(
             step, state, [jnp.moveaxis(x, axis, 0)[:: -1 if back else 1] for x, axis, back in ins]
         )
+        outs: Iterable[tuple[Any, Any, Any]]
         outs = itertools.zip_longest(ys, scan_output_axes, scan_output_directions, fillvalue=0)
         return *state, *[jnp.moveaxis(y[:: -1 if back else 1], 0, axis) for y, axis, back in outs]
 

@@ -37,10 +37,11 @@ def _across_classes(function: Callable[[Array, int], Array]) -> Callable[..., Ar
 def _log_softmax(x: Array, axis: int) -> Array:
     """The peak's own 1 stays out of the sum, which keeps the digits of a result near zero."""
     x = x.astype(accumulator(x.dtype))
-    shifted = x - stop_gradient(x).max(axis, keepdims=True, initial=-math.inf)
+    shifted: Array = x - stop_gradient(x).max(axis, keepdims=True, initial=-math.inf)
     peaks = (shifted == 0).astype(x.dtype)
     rest = (jnp.exp(shifted) - peaks).sum(axis, keepdims=True)
-    return shifted - jnp.log1p(rest + (peaks.sum(axis, keepdims=True) - 1))
+    log_total: Array = jnp.log1p(rest + (peaks.sum(axis, keepdims=True) - 1))
+    return shifted - log_total
 
 
 def _hardmax(x: Array, axis: int) -> Array:
@@ -132,7 +133,7 @@ def local_response(x: Array, *, alpha: float, beta: float, bias: float, size: in
     window, edges = [1] * x.ndim, [(0, 0)] * x.ndim
     window[1], edges[1] = size, ((size - 1) // 2, size // 2)
     squares = jnp.square(x.astype(accumulator(x.dtype)))
-    total = lax.reduce_window(squares, 0, lax.add, window, None, edges)
+    total: Array = lax.reduce_window(squares, 0, lax.add, window, None, edges)
     return (x / (bias + alpha / size * total) ** beta).astype(x.dtype)
 
 

@@ -39,7 +39,7 @@ class _Axis(NamedTuple):
         """The coordinate in the input of each element of the output."""
         x, last, (start, end) = np.arange(self.new_size), self.size - 1, self.region
         width, is_single = self.size * self.scale, self.new_size == 1
-        centred: NDArray[Any] = (x + 0.5) / self.scale - 0.5
+        centred: NDArray[np.float64] = (x + 0.5) / self.scale - 0.5
         match transformation:
             case "half_pixel":
                 return centred

@@ -85,7 +85,8 @@ def deformable_conv(
     offset_group: int,
     **window: Any,
 ) -> Array:
-    w = Window(**window | {"kernel_shape": filters.shape[2:]})
+    window["kernel_shape"] = filters.shape[2:]
+    w = Window(**window)
     rank, counts, images = len(w.sizes), offsets.shape[2:], len(x) * offset_group
     shifts = jnp.unstack(offsets.reshape(images, *w.sizes, rank, *counts), axis=1 + rank)
     axes = [
@@ -128,7 +129,7 @@ def roi_align(
         place = start + cells * width + (steps + 0.5) * width / jnp.maximum(count, 1)
         used = jnp.broadcast_to(steps < count, place.shape)
         inside = used & (place >= -1) & (place <= size)
-        laid = lambda a: jnp.expand_dims(a, shape)  # noqa: E731
+        laid = functools.partial(jnp.expand_dims, axis=shape)
         return [
             (laid(at), laid(weight * inside)) for at, weight in _taps(jnp.clip(place, 0, size - 1))
         ], laid(used)

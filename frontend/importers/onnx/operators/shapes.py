@@ -55,13 +55,13 @@ def range_(start: Array, limit: Array, delta: Array) -> Array:
     count = (
         math.ceil((last - first) / step) if is_inexact(start.dtype) else -((first - last) // step)
     )
-    return (first + jnp.arange(max(count, 0), dtype=accumulator(start.dtype)) * step).astype(
-        start.dtype
-    )
+    values: Array = first + jnp.arange(max(count, 0), dtype=accumulator(start.dtype)) * step
+    return values.astype(start.dtype)
 
 
 def eye_like(x: Array, *, k: int, dtype: int | None = None) -> Array:
-    return jnp.eye(*x.shape, k=k, dtype=x.dtype if dtype is None else element_type(dtype))
+    rows, columns = x.shape
+    return jnp.eye(rows, columns, k=k, dtype=x.dtype if dtype is None else element_type(dtype))
 
 
 def reshape(x: Array, shape: Ints, *, allowzero: int = 0) -> Array:

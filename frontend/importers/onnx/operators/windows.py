@@ -110,7 +110,8 @@ def with_bias(y: Array, bias: Array | None) -> Array:
 def conv(
     x: Array, filters: Array, bias: Array | None = None, *, group: int, **window: Any
 ) -> Array:
-    w = Window(**window | {"kernel_shape": filters.shape[2:]})
+    window["kernel_shape"] = filters.shape[2:]
+    w = Window(**window)
     edges = w.edges(x.shape[2:])
     return with_bias(
         lax.conv_general_dilated(x, filters, w.strides, edges, None, w.dilations, None, group), bias
@@ -128,7 +129,8 @@ def conv_transpose(
     output_shape: Sequence[int] = (),
     **window: Any,
 ) -> Array:
-    w = Window(**window | {"kernel_shape": filters.shape[2:]})
+    window["kernel_shape"] = filters.shape[2:]
+    w = Window(**window)
     rank, edges = len(w.sizes), []
     for axis, size in enumerate(x.shape[2:]):
         (low, high), stride, reach = w.pads[axis], w.strides[axis], w.spans[axis] - 1
@@ -169,18 +171,19 @@ def average_pool(x: Array, *, count_include_pad: int = 0, **window: Any) -> Arra
         # ONNX's evaluator counts the overhang as padding and onnxruntime does not. PyTorch, whose
         # exports settle the question for undilated windows, does not either.
         raise unsupported("AveragePool with dilations, ceil_mode and count_include_pad at once")
-    total = w.pool(x.astype(dtype), 0, lax.add)
+    total: Array = w.pool(x.astype(dtype), 0, lax.add)
     if not any(w.overhang(space)) and (count_include_pad or not np.any(w.edges(space))):
         return (total / math.prod(w.sizes)).astype(x.dtype)
     counted = jnp.pad(jnp.ones(space, dtype), w.edges(space), constant_values=count_include_pad)
-    counts = w.pool(counted[None, None], 0, lax.add, [(0, n) for n in w.overhang(space)])
+    counts: Array = w.pool(counted[None, None], 0, lax.add, [(0, n) for n in w.overhang(space)])
     return (total / counts).astype(x.dtype)
 
 
 @windowed
 def lp_pool(x: Array, *, p: float, **window: Any) -> Array:
     powers = jnp.abs(x).astype(accumulator(x.dtype)) ** p
-    return (Window(**window).pool(powers, 0, lax.add) ** (1 / p)).astype(x.dtype)
+    total: Array = Window(**window).pool(powers, 0, lax.add)
+    return (total ** (1 / p)).astype(x.dtype)
 
 
 @windowed
