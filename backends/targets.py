@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pkgutil import resolve_name
@@ -33,14 +34,13 @@ class Target:
         return f"lower-to-{self.language}"
 
     def capabilities(self, arch: str | None = None) -> Capabilities:
-        record: Capabilities
         if arch is None:
-            record = resolve_name(self.record)
-        elif self.architectures:
-            record = resolve_name(self.architectures)(arch)
-        else:
+            record: Capabilities = resolve_name(self.record)
+            return record
+        if not self.architectures:
             raise ValueError(f"the target {self.name} has no `arch` option")
-        return record
+        for_arch: Callable[[str], Capabilities] = resolve_name(self.architectures)
+        return for_arch(arch)
 
     def print(self, module: ModuleOp) -> str:
         """The source of a module that `pipeline` has lowered."""

@@ -31,7 +31,7 @@ class CompositeOp(Op):
         raise NotImplementedError
 
     @classmethod
-    def infer(cls, *operands: Type, **params: Any) -> Type:  # type: ignore[override]
+    def infer(cls, *operands: Type, **params: Any) -> Type:
         return Signature.of(build(operands, lambda *xs: [cls.decompose(*xs, **params)])).results[0]
 
     def decomposition(self) -> Region:

@@ -101,7 +101,7 @@ def _exchange(
         raise ValueError(f"{method}: there is no rank {peer}; the ranks are 0 to {size() - 1}")
     arrays, _, given = staging.flatten(x, f"an argument of {method}")
     _, structure, wanted = staging.flatten(like, f"an argument of {method}")
-    exchange = _Exchange(method, *(tuple(s.type for s in specs) for specs in (given, wanted)), peer)
+    exchange = _Exchange(method, tuple(s.type for s in given), tuple(s.type for s in wanted), peer)
     link = _link(after)
     if not any(has_tangent(s.type) for s in given + wanted):
         link = stop_gradient(link)

@@ -124,7 +124,8 @@ class _Specialised:
 
         def main(seed: Array, *memories: Array) -> list[Array]:
             def new_key() -> Array:
-                return random.fold_in(cast(seed, U32), next(draws))
+                key: Array = random.fold_in(cast(seed, U32), next(draws))
+                return key
 
             arrays = {
                 x: bind(strided, memory, shape=slot.layout.shape, strides=slot.layout.strides)
