@@ -639,7 +639,7 @@ def test_smooth_activations_have_smooth_gradients(m):
 
     def f(x):
         return tuple(
-            m.grad(lambda v: jnp.sum(g(v)))(x)
+            m.grad(lambda v, g=g: jnp.sum(g(v)))(x)
             for g in (m.nn.softplus, m.nn.log_sigmoid, m.nn.sigmoid)
         )
 
@@ -650,7 +650,9 @@ def test_smooth_activations_have_smooth_gradients(m):
 def test_gradients_of_small_powers(m):
     jnp = m.numpy
     x = np.array([0.0, -3.0, 2.0], np.float32)
-    return m.jit(lambda x: tuple(m.grad(lambda v: jnp.sum(v**p))(x) for p in (0, 1, 2, 2.0)))(x)
+    return m.jit(lambda x: tuple(m.grad(lambda v, p=p: jnp.sum(v**p))(x) for p in (0, 1, 2, 2.0)))(
+        x
+    )
 
 
 # Memory, caches and loops.

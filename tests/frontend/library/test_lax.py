@@ -36,6 +36,14 @@ def scanning_pairs(module, scan, a, b, **keywords):
     return scan(affine, (a, b), **keywords)
 
 
+def pooling(module, reduce_window, x, **keywords):
+    return reduce_window(x, 0.0, module.lax.add, (2, 2), (1, 2), "VALID", **keywords)
+
+
+def as_table(module, rows):
+    return np.array(rows, np.int32)
+
+
 GROUPS = {
     "movement": [
         *lax("iota", np.int8, 5),
@@ -89,6 +97,14 @@ GROUPS = {
         *lax("dot", M, M, dimension_numbers=(((0,), (0,)), ((), ())), grad=(0, 1)),
         *lax("dot_general", X, X, (((2,), (2,)), ((1,), (1,))), grad=(0, 1), **EXACT),
         *lax("batch_matmul", X, X.mT, precision="highest", grad=(0, 1)),
+    ],
+    "windows": [
+        *lax("reduce_window", M, base_dilation=(2, 1), window_dilation=(1, 2), call=pooling,
+             grad=0),
+        *lax("conv_general_dilated", X, X, (1,), "SAME", **EXACT),
+        *lax("conv_with_general_padding", X, X, (1,), [(1, 2)], None, None, **EXACT),
+        *lax("conv_dimension_numbers", X.shape, X.shape, ("NWC", "WIO", "NCW"), then=as_table),
+        *lax("padtype_to_pads", (7, 8), (3, 4), (2, 2), "SAME", then=as_table),
     ],
     "control flow": [
         *lax("cond", np.array(False), lambda x: x * x, lambda x: -x, V, grad=3),

@@ -26,7 +26,7 @@ def initializer(name, *args, **keywords):
 
 ACTIVATIONS = """celu elu gelu hard_sigmoid hard_silu hard_swish hard_tanh identity leaky_relu
 log_sigmoid mish relu relu6 selu sigmoid silu soft_sign softplus sparse_plus sparse_sigmoid
-squareplus swish"""
+squareplus swish tanh"""
 
 CASES = [
     *[Case(f"nn.{name}", EDGES, grad=0) for name in ACTIVATIONS.split()],
@@ -63,6 +63,8 @@ CASES = [
     initializer("xavier_normal", batch_axis=0, slow=True),
     initializer("xavier_uniform", in_axis=2, out_axis=0, batch_axis=1, slow=True),
     initializer("variance_scaling", 3.0, "fan_geo_avg", "normal", slow=True),
+    *[initializer(name, slow=True) for name in ("he_uniform", "lecun_uniform")],
+    initializer("constant", 0.5, slow=True),
     initializer("normal", 0.5, slow=True),
     initializer("uniform", 0.5, slow=True),
     initializer("truncated_normal", 0.5, lower=-1.0, upper=3.0, slow=True),

@@ -30,6 +30,7 @@ CASES = [
     Case("random.key", np.array(-5), dtype="threefry2x32", then=raw),
     Case("random.PRNGKey", 2**32 + 5, impl="threefry2x32"),
     Case("random.key_data", KEY),
+    Case("random.wrap_key_data", KEY, then=raw),
     draw("split", (2, 3), slow=False),
     draw("fold_in", np.array(-3), slow=False),
     draw("fold_in", 2**32 - 1),

@@ -75,7 +75,7 @@ GROUPS = {
     "sequences": [
         *numpy("diff", M, n=2, axis=0, prepend=1.0, append=M[:1], grad=0),
         *numpy("ediff1d", M, to_end=W, to_begin=1.0, grad=0),
-        *numpy("gradient", M, 0.5, grad=0),
+        *numpy("gradient", M, 0.5, edge_order=1, grad=0),
         *numpy("gradient", M, np.cumsum(abs(W)), axis=1, grad=0),
         *numpy("trapezoid", M, W, grad=(0, 1)),
         *numpy("trapezoid", M, dx=0.5, axis=0, grad=0),

@@ -100,6 +100,8 @@ GROUPS = {
         *top("device_put device_get block_until_ready", X, eager=True),
         *top("default_device", "first", M, call=within, eager=True),
         *top("default_matmul_precision", "highest", M, call=within, eager=True),
+        *top("devices", then=lambda m, found: np.array(len(found) > 0)),
+        *top("ShapeDtypeStruct", (2, 3), "int8", then=lambda m, x: np.ones(x.shape, x.dtype)),
         *top("enable_x64", False, M, call=within, eager=True),
     ],
     "trees": [
