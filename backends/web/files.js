@@ -50,6 +50,7 @@ export function openFile(file, onBytes) {
   }
 
   take.reject = (message) => fail(new Error(message));
+  take.cancel = () => reader.then((opened) => opened.cancel()).catch(() => {});
   take.end = async () => {
     if (chunk.length || (await next())) take.reject("it is longer than it should be");
   };

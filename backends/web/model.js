@@ -97,6 +97,7 @@ async function uploadTensors(session, take, leaves) {
     return memories;
   } catch (error) {
     session.release(memories);
+    take.cancel();
     throw error;
   }
 }
@@ -195,10 +196,11 @@ export async function open(manifest, files, backends, options = {}) {
   const report = (bytes) => onProgress?.({ loaded: (loaded += bytes), total });
   const readers = parts.map(([file]) => file && openFile(file, report));
 
-  const [device, adapter] = await chooseDevice(backends, wanted);
-  const { start } = await backends[device]();
-  const backend = await start(manifest[device], files, { adapter, threads });
+  let backend;
   try {
+    const [device, adapter] = await chooseDevice(backends, wanted);
+    const { start } = await backends[device]();
+    backend = await start(manifest[device], files, { adapter, threads });
     const session = new Session(backend);
     const uploads = parts.map(([, leaves], i) =>
       readers[i] ? uploadTensors(session, readers[i], leaves) : [],
@@ -207,7 +209,8 @@ export async function open(manifest, files, backends, options = {}) {
     await backend.check();
     return assemble(manifest, session, device);
   } catch (error) {
-    await backend.dispose();
+    readers.forEach((take) => take?.cancel());
+    await backend?.dispose();
     throw error;
   }
 }

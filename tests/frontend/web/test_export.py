@@ -1,8 +1,10 @@
 """What `web.export` writes, and what it refuses."""
 
 import os
+import re
 import subprocess
 import sys
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
@@ -133,3 +135,17 @@ def test_mistakes_are_explained(tmp_path, options, message):
 def test_a_function_cannot_hide_a_member_of_the_model(tmp_path, name):
     with pytest.raises(ValueError, match="a function cannot be called"):
         web.export(tmp_path, state=X, functions={name: SCALE})
+
+
+def test_the_serve_command(tmp_path):
+    (tmp_path / "a.js").write_text("1")
+    command = [sys.executable, "-m", "stepwell.cli", "serve", tmp_path, "--port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            connection = HTTPConnection(re.search(r"//(.*)/", server.stdout.readline())[1])
+            connection.request("GET", "/a.js")
+            headers = connection.getresponse().headers
+        finally:
+            server.terminate()
+    assert headers["Content-Type"] == "text/javascript"
+    assert headers["Cross-Origin-Embedder-Policy"] == "require-corp"

@@ -180,6 +180,18 @@ def test_a_damaged_file_is_named(host, site, tmp_path, pattern):
     assert all(any(path.name in message for path in damaged) for message in (truncated, missing))
 
 
+def test_a_failed_load_ends_its_downloads(host, site):
+    body = """
+      let cancel;
+      const cancelled = new Promise((resolve) => (cancel = () => resolve("cancelled")));
+      globalThis.fetch = async () => new Response(new ReadableStream({ cancel }));
+      globalThis.process && (process.getBuiltinModule = null);
+      await failure(load({ device: "absent" }));
+      return Promise.race([cancelled, new Promise((resolve) => setTimeout(resolve, 1000))]);
+    """
+    assert host(site, body) == "cancelled"
+
+
 def test_memory_is_flat_over_many_calls(host, site):
     body = """
       const model = await load(), x = new Float32Array(4).fill(1), counts = [];
