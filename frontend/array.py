@@ -208,6 +208,7 @@ class Array:
     all, any = _method("all"), _method("any")
     argmax, argmin = _method("argmax"), _method("argmin")
     argsort, sort, searchsorted = _method("argsort"), _method("sort"), _method("searchsorted")
+    argpartition, choose = _method("argpartition"), _method("choose")
     astype, copy, view = _method("astype"), _method("copy"), _method("shapes.view")
     clip, round = _method("clip"), _method("round")
     conj, conjugate = _method("conj"), _method("conj")
@@ -220,6 +221,10 @@ class Array:
     prod, sum = _method("prod"), _method("sum")
     squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
     to_device = _method("creation.device_put")
+
+    def compress(self, condition: Any, axis: int | None = None, **options: Any) -> Array:
+        result: Array = library("compress")(condition, self, axis, **options)
+        return result
 
     def reshape(self, *shape: Any, order: str = "C") -> Array:
         result: Array = library("reshape")(self, shape[0] if len(shape) == 1 else shape, order)

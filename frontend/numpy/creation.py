@@ -82,7 +82,7 @@ def asarray(
         return placed(_from_sequence(a, wanted), device)
     if a is None or isinstance(a, str | dict | set):
         raise TypeError(f"cannot make an array from {a!r:.80}")
-    data = a if isinstance(a, PYTHON_NUMBERS) else np.asarray(a)
+    data = a if isinstance(a, PYTHON_NUMBERS) else np.asanyarray(a)
     if wanted is None:
         spec = spec_of(data)
         return placed(from_host(host_array(data, spec.type.dtype), spec.weak), device)

@@ -169,3 +169,17 @@ def test_equal_numbers_are_not_confused(reference):
     x = jnp.ones((), bool)
     assert [(x * s).dtype for s in (1, 1.0, True)] == [np.int32, np.float32, np.bool_]
     assert [bool(jnp.signbit(x * zero)) for zero in (0.0, -0.0)] == [False, True]
+
+
+@pytest.mark.parametrize("take", [jnp.asarray, jnp.sin, sw.jit(lambda x: x), sw.device_put])
+def test_masked_elements_are_refused_and_not_unmasked(reference, take):
+    with pytest.raises(ValueError, match="filled"):
+        take(np.ma.masked_array([1.0, 2.0], [False, True]))
+    assert take(np.ma.masked_array([0.0])).tolist() == [0.0]
+
+
+def test_methods_that_select(reference):
+    x = jnp.array([2, 0, 1])
+    assert x.compress(x > 0).tolist() == [2, 1]
+    assert x.choose([7, 8, 9]).tolist() == [9, 7, 8]
+    assert x.argpartition(1).tolist() == [1, 2, 0]
