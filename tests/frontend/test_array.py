@@ -150,6 +150,17 @@ def test_settings_belong_to_their_thread(reference):
     assert seen == [np.float32] and jnp.sin(1.0).dtype == np.float32
 
 
+def test_a_python_float_needs_no_f64_on_the_device(device):
+    with sw.enable_x64():
+        y = jnp.ones(2, np.float32) * 0.1
+    assert y.dtype == np.float32 and y.tolist() == [np.float32(0.1)] * 2
+
+
+def test_a_python_float_keeps_its_digits_beside_f64(reference):
+    with sw.enable_x64():
+        assert (jnp.ones(()) * 0.1).item() == jnp.positive(0.1).item() == 0.1
+
+
 def test_eager_calls_compile_once_whatever_the_numbers(compiled):
     x = jnp.asarray(np.arange(77.0).reshape(11, 7))
     for i in range(1, 5):
