@@ -113,6 +113,8 @@ class _Parser(Parser):
         return op
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
+        if self._current_token.kind is MLIRTokenKind.EOF:
+            self.raise_error("there is no IR here")
         # Counting names takes a hundredth of the time that parsing the ops would.
         names = _OP_NAME.finditer(self.lexer.input.content)
         if excess := next(itertools.islice(names, limits.MAX_OPS, None), None):

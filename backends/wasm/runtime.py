@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import platform
 import struct
@@ -28,7 +27,7 @@ from stepwell.backends.wasm.workers import Workers
 from stepwell.dialects.types import Type
 
 BRIEF_SECONDS = 0.05
-"""A program that took less the last time is called directly, and Ctrl-C waits for it."""
+"""A program that has taken less is called directly from then on, and Ctrl-C waits for it."""
 
 
 def thread_count() -> int:
@@ -105,10 +104,8 @@ class Program:
         self.write = struct.Struct(f"<{1 + self.varying}I").pack_into
         steps = list(_walk(self.plan["steps"]))
         self.callbacks = [step for step in steps if step["op"] == "callback"]
-        self.is_steady = not any(step["op"] in ("while", "if", "callback") for step in steps)
-        """Whether one call takes about as long as another."""
-        self.seconds = math.inf
-        """How long the next call should take."""
+        self.is_steady = not any(map(_is_open_ended, steps))
+        self.is_brief = False
         self.entrances: list[_Entrance] = []
         """Those that no call is using."""
 
@@ -123,25 +120,22 @@ class Program:
             entrance = _Entrance(self)
         self.write(device.heap.memory.bytes, entrance.frame.address + 4, scratch, *addresses)
         # A signal handler may compute while its thread has the turn, which no escort would get.
-        if self.seconds < BRIEF_SECONDS or (not self.callbacks and _is_held_here(device.turn)):
+        if self.is_brief or (not self.callbacks and _is_held_here(device.turn)):
             with device.turn:
                 self._enter(entrance, memories)
         else:
-            enter = partial(self._enter, entrance, memories)
+            start, enter = time.perf_counter(), partial(self._enter, entrance, memories)
             call = escort.Call(enter, device.turn, device.heap.memory)
             call.wait(partial(self._call_back, [*memories[: self.varying], *self.constants]))
+            self.is_brief = self.is_steady and time.perf_counter() - start < BRIEF_SECONDS
         self.entrances.append(entrance)
-        if self.is_steady:
-            self.seconds = entrance.seconds
         return [memories[position] for position in self.plan["results"]]
 
     def _enter(self, entrance: _Entrance, memories: Sequence[Block]) -> None:
         """`memories` are held here, since an escort may outlast the call that sent it."""
         if self.is_parallel:
             self.device.workers.start(self.number)
-        start = time.perf_counter()
         entrance.enter()
-        entrance.seconds = time.perf_counter() - start
 
     def _call_back(self, memories: Sequence[Block], number: int) -> None:
         step = self.callbacks[number]
@@ -164,11 +158,17 @@ class _Entrance:
         self.frame = device.upload(np.array(words + [0] * len(program.plan["scalars"]), np.uint32))
         instance = engine.Instance(program.module, device.heap.memory, escort.call_back)
         self.enter = instance.bind("main", self.frame.address)
-        self.seconds = math.inf
 
 
 def _is_held_here(lock: Any) -> bool:
     return bool(lock._is_owned())
+
+
+def _is_open_ended(step: plans.Step) -> bool:
+    """Whether one call says little about how long a step may take in the next."""
+    if step["op"] == "if":
+        return any(inner["op"] == "for" for inner in _walk([step]))
+    return step["op"] in ("while", "callback")
 
 
 def _walk(steps: Sequence[plans.Step]) -> Iterator[plans.Step]:
