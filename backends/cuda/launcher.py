@@ -59,7 +59,7 @@ class _CallsBackError(Exception):
 class _Launcher:
     def __init__(self, name: str, artifact: plan.Artifact[Source], donated: Sequence[int]) -> None:
         self.name = "stepwell_" + re.sub(r"[^A-Za-z0-9_]", lambda m: f"_x{ord(m[0]):x}_", name)
-        self.artifact, self.plan, self.written = artifact, artifact.plan, donated
+        self.artifact, self.plan, self.donated = artifact, artifact.plan, donated
 
     def text(self) -> str:
         try:
@@ -70,8 +70,9 @@ class _Launcher:
         sizes = [*self.plan["arguments"], *self.plan["allocations"]]
         places = {m: f"argument{m}" for m in range(count)}
         places |= {m: f"result{i}" for i, m in enumerate(results) if m >= count}
+        written = {*results, *self.donated}
         parameters = [
-            f"    {'' if m in (*results, *self.written) else 'const '}void* {name},  // {sizes[m]} bytes"
+            f"    {'' if m in written else 'const '}void* {name},  // {sizes[m]} bytes"
             + (f"; becomes result {results.index(m)}" if m < count and m in results else "")
             for m, name in places.items()
         ]

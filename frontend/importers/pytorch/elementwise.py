@@ -35,7 +35,8 @@ def _power(call: Call, x: Any, y: Any) -> Array:
     y = call.widen(y)
     if category(x.dtype) == "i":
         return jnp.where(y < 0, jnp.where(abs(x) == 1, x ** (y & 1), 0), x ** abs(y))
-    return x**y
+    power: Array = x**y
+    return power
 
 
 def _clamp(call: Call, x: Array, min: Any = None, max: Any = None) -> Array:
@@ -57,14 +58,14 @@ _ARITHMETIC: dict[str, Callable[..., Array]] = {
     "mul": jnp.multiply, "div": _divide, "neg": jnp.negative, "round.default": jnp.rint,
     "sign": lambda x: x if x.dtype == BOOL else cast(x > 0, x.dtype) - (x < 0),
     "rsqrt": lax.rsqrt, "sigmoid": lax.logistic, "relu": nn.relu, "erf": lax.erf, "erfc": lax.erfc,
-    "erfinv": special.erfinv, "lgamma": special.gammaln,
+    "erfinv": special.erfinv, "lgamma": special.gammaln, "digamma": special.digamma,
     "gelu": lambda x, approximate="none": nn.gelu(x, approximate == "tanh"),
     "__lshift__": jnp.left_shift, "__rshift__": jnp.right_shift,
 }
 _UNCONVERTED = (
     "abs", "isinf", "isnan", "logical_and", "logical_not", "logical_or", "logical_xor", "signbit"
 )
-_UNFILLED = ("empty", "empty_strided", "empty_permuted", "new_empty_strided")
+_UNFILLED = ("empty", "empty_strided", "empty_permuted", "new_empty_strided", "_efficientzerotensor")
 _COMPARISONS = {"eq": jnp.equal, "ne": jnp.not_equal, "lt": jnp.less, "le": jnp.less_equal,
                 "gt": jnp.greater, "ge": jnp.greater_equal}
 # fmt: on
@@ -117,6 +118,7 @@ RULES: dict[str, Rule] = {
     **{name: _comparison(function) for name, function in _COMPARISONS.items()},
     **{name: plain(library(name)) for name in _UNCONVERTED},
     "pow": _power,
+    "round.decimals": lambda call, x, *, decimals: jnp.round(call.widen(x), decimals),
     "clamp": _clamp,
     "hardtanh": lambda call, x, min_val=-1, max_val=1: _clamp(call, x, min_val, max_val),
     "where": lambda call, mask, x, y: jnp.where(mask, call.cast(x), call.cast(y)),

@@ -27,7 +27,9 @@ class Model:
     """Called like the model, with a copy of its weights. `apply` takes them as an argument."""
 
     def __init__(self, model: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        program = torch.export.export(model, tuple(args), dict(kwargs))
+        # A tensor that is given twice would be exported as one argument.
+        examples = pytree.tree_map_only(torch.Tensor, torch.clone, (tuple(args), dict(kwargs)))
+        program = torch.export.export(model, *examples)
         program = program.run_decompositions(dict(decompositions()))
         signature, self.__name__ = program.graph_signature, type(model).__name__
         self._graph = Graph(program.graph_module)

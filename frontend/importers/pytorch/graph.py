@@ -38,7 +38,7 @@ _DECOMPOSED = (
     "replication_pad1d", "replication_pad2d", "replication_pad3d", "upsample_nearest1d",
     "upsample_nearest2d", "upsample_nearest3d", "upsample_bilinear2d", "upsample_bicubic2d",
     "grid_sampler_2d", "affine_grid_generator", "clamp_min", "clamp_max",
-    "col2im", "addmv", "bucketize", "adaptive_max_pool2d",
+    "col2im", "addmv", "bucketize", "dist", "ldexp",
 )
 # fmt: on
 
@@ -140,21 +140,19 @@ class Graph:
 def _results(
     node: Node, values: dict[Node, Any], sizes: Sizes, new_key: Callable[[], Array]
 ) -> Any:
-    args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-    if node.target is operator.getitem:
+    operands: Any = map_arg((node.args, node.kwargs), values.__getitem__)
+    args, kwargs = operands
+    op: Any = node.target
+    if op is operator.getitem:
         return args[0][args[1]]
-    name, first = _rule_name(node.target), _tensors(node)[0]
+    name, first = _rule_name(op), _tensors(node)[0]
     rule: Rule = _RULES[name]
     call = Call(sizes.shape(first.shape), OUR_DTYPES[first.dtype], new_key)
     if name in networks.ATTENTIONS:
-        schema = node.target._schema.arguments  # type: ignore[union-attr]
-        named = {x.name: x.default_value for x in schema} | kwargs
-        given = rule(call, **named | {x.name: y for x, y in zip(schema, args, strict=False)})
-        # What a forward kernel hands to its backward has a shape of its own choice.
-        return [
-            _as_declared(x, y, sizes, fits=False)
-            for x, y in zip([*given, *[0] * 9], declared(node), strict=False)
-        ]
+        defaults = {x.name: x.default_value for x in op._schema.arguments}
+        given = iter(rule(call, **defaults | dict(zip(defaults, args, strict=False)) | kwargs))
+        # What a kernel leaves for its backward is in shapes of its own choice, and partly unused.
+        return [_as_declared(next(given, 0), x, sizes, fits=False) for x in declared(node)]
     if name == "as_strided":
         args = (stored(args[0], sizes.layout(declared(node.all_input_nodes[0]))), *args[1:])
     results = rule(call, *args, **{k: x for k, x in kwargs.items() if k not in _RESULT_OPTIONS})

@@ -94,8 +94,8 @@ class _Pooling:
     def windows(self, x: Array, fill: Any) -> Array:
         """Each window along one new last axis."""
         padded = lax.pad(x, cast(fill, x.dtype), [(*edge, 0) for edge in self.edges])
-        window = {"sizes": self.sizes, "strides": self.strides, "dilations": self.dilations}
-        windows = bind(tensor.windows, padded, **window)
+        sizes, strides, dilations = self.sizes, self.strides, self.dilations
+        windows = bind(tensor.windows, padded, sizes=sizes, strides=strides, dilations=dilations)
         return windows.reshape(*windows.shape[: x.ndim], math.prod(self.sizes))
 
 
@@ -149,6 +149,13 @@ def _adaptive_average_pool(rank: int, call: Call, x: Array, output_size: Any = N
         is_inside = (places < stop[:, None]).reshape(places.shape + (1,) * (x.ndim - axis - 1))
         x = jnp.take(x, places, axis, mode="clip").mean(axis + 1, where=is_inside)
     return call.cast(x)
+
+
+def _replication_pad(call: Call, x: Array, amounts: Sequence[int]) -> Array:
+    for axis, low in zip(range(-1, -x.ndim, -1), amounts[::2], strict=False):
+        places = jnp.maximum(lax.iota(I32, call.shape[axis]) - low, 0)
+        x = jnp.take(x, places, axis, mode="clip")
+    return x
 
 
 def _backward_of(forward: Rule) -> Rule:
@@ -249,12 +256,14 @@ def _pools(rank: int) -> dict[str, Rule]:
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("mm", "bmm"), plain(lambda x, y, out_dtype=None: _product(x, y))),
-    **dict.fromkeys(("addmm.default", "baddbmm.default"), _addmm),
+    "addmm.default": _addmm,
+    "baddbmm.default": _addmm,
     "convolution": plain(_convolution),
     "convolution_backward": plain(_convolution_backward),
     "native_layer_norm": _layer_norm,
     "_softmax": _softmax(nn.softmax),
     "_log_softmax": _softmax(nn.log_softmax),
+    **{f"replication_pad{n}d_backward": _backward_of(_replication_pad) for n in (1, 2, 3)},
     **_pools(2),
     **_pools(3),
     **ATTENTIONS,

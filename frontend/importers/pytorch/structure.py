@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stepwell.dialects.types import BOOL
+from stepwell.dialects.types import BOOL, I32
 from stepwell.frontend import lax
 from stepwell.frontend import numpy as jnp
 from stepwell.frontend.array import Array
@@ -15,6 +17,7 @@ from stepwell.frontend.dtypes import accumulator
 from stepwell.frontend.importers.pytorch.rule import Call, Rule, cast, plain
 from stepwell.frontend.numpy.exchange import strided
 from stepwell.frontend.numpy.indexing import coordinates
+from stepwell.frontend.transforms.vmap import vmap
 
 
 def _along(x: Array, dim: int, index: Any) -> tuple[Any, ...]:
@@ -48,6 +51,14 @@ def _diagonal_scatter(x: Array, src: Array, offset: int = 0, dim1: int = 0, dim2
     return jnp.moveaxis(x, (-2, -1), (dim1, dim2))
 
 
+def _unfold(call: Call, x: Array, dimension: int, size: int, step: int) -> Array:
+    x = jnp.atleast_1d(x)
+    axis = dimension % x.ndim
+    starts = lax.iota(I32, (x.shape[axis] - size) // step + 1) * step
+    windows = jnp.take(x, starts[:, None] + lax.iota(I32, size), axis, mode="clip")
+    return jnp.moveaxis(windows, axis + 1, -1).reshape(call.shape)
+
+
 def _split(x: Array, sizes: Sequence[int], dim: int = 0) -> list[Array]:
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     return [_slice(x, dim, *pair) for pair in bounds]
@@ -64,7 +75,8 @@ def _pad(call: Call, x: Array, amounts: Sequence[int], value: Any = 0) -> Array:
 
 
 def _bitcast(call: Call, x: Array, dtype: Any) -> Array:
-    return jnp.atleast_1d(x).view(call.dtype).reshape(call.shape)
+    flat: Array = jnp.atleast_1d(x)
+    return flat.view(call.dtype).reshape(call.shape)
 
 
 def _as_strided(call: Call, storage: Array, size: Any, stride: Any, offset: Any = None) -> Array:
@@ -84,6 +96,29 @@ def _index_put(
         return jnp.where(mask, x + values if accumulate else values, x)
     place = x.at[_as_index(indices)]
     return place.add(values) if accumulate else place.set(values)
+
+
+def _masked_scatter(x: Array, mask: Array, source: Array) -> Array:
+    mask = jnp.broadcast_to(mask, x.shape)
+    turns = jnp.cumsum(mask.ravel()).reshape(x.shape) - 1
+    return jnp.where(mask, jnp.take(source, turns), x) if source.size else x
+
+
+def _masked_scatter_backward(call: Call, dy: Array, mask: Array, sizes: Any) -> Array:
+    mask, size = jnp.broadcast_to(mask, dy.shape).ravel(), math.prod(call.shape)
+    turns = jnp.where(mask, jnp.cumsum(mask) - 1, size)
+    return jnp.zeros(size, dy.dtype).at[turns].set(dy.ravel(), mode="drop").reshape(call.shape)
+
+
+def _searchsorted(
+    rows: Array, x: Any, *, right: bool = False, side: Any = None, **more: Any
+) -> Any:
+    if more.get("sorter") is not None:
+        rows = jnp.take_along_axis(rows, more["sorter"])
+    search: Any = functools.partial(jnp.searchsorted, side=side or ("right" if right else "left"))
+    for _ in range(rows.ndim - 1):
+        search = vmap(search)
+    return search(rows, x)
 
 
 def _places(x: Array, dim: int, index: Array) -> Any:
@@ -178,6 +213,7 @@ RULES: dict[str, Rule] = {
     "slice_scatter": plain(_slice_scatter),
     "select_scatter": plain(_select_scatter),
     "diagonal_scatter": plain(_diagonal_scatter),
+    "unfold": _unfold,
     "split_with_sizes": plain(_split),
     "cat": _cat,
     "constant_pad_nd": _pad,
@@ -193,6 +229,8 @@ RULES: dict[str, Rule] = {
     "scatter": plain(_scatter),
     "scatter_add": plain(lambda *arguments: _scatter(*arguments, reduce="add")),
     "scatter_reduce": plain(_scatter_reduce),
+    "masked_scatter": plain(_masked_scatter),
+    "masked_scatter_backward": _masked_scatter_backward,
     # Reducing and sorting.
     "sum": _reduction(jnp.sum),
     "prod": _reduction(jnp.prod),
@@ -209,5 +247,6 @@ RULES: dict[str, Rule] = {
     "cumsum": _cumulative(jnp.cumsum),
     "cumprod": _cumulative(jnp.cumprod),
     "sort": plain(_sort),
+    "searchsorted": plain(_searchsorted),
     "topk": plain(_topk),
 }

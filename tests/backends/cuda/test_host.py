@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 HERE = Path(__file__).parent
 
 
@@ -17,6 +19,12 @@ def test_the_gpu_tests_pass_against_a_stand_in_for_the_driver():
     options = ["-q", "-p", "plugin", "-p", "no:cacheprovider", "--devices=cuda", "-m", "not slow"]
     result = python("-m", "pytest", HERE.parent / "gpu", *options, PYTHONPATH=str(HERE / "host"))
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.slow
+def test_pytorch_s_tensors_are_used_in_place():
+    result = python(HERE / "host" / "torch_in_place.py")
+    assert result.returncode == 0, result.stderr
 
 
 def test_a_missing_gpu_is_explained():
