@@ -18,7 +18,7 @@ EXEMPT = {
     # These say where a result goes, or choose among JAX's own algorithms.
     *("out", "overwrite_input", "device", "kind", "order", "algorithm", "implementation"),
     "use_magma",
-    "tol",  # A case has its own. In `matrix_rank` it is another name for `rtol`.
+    "tol",  # A case has its own.
 }
 
 

@@ -113,7 +113,7 @@ GROUPS = {
     ],
 }
 
-test_group = grouped(GROUPS)
+test_group = grouped(GROUPS, slow=["complex"])
 
 
 @pytest.mark.parametrize("name", ["sign", "arccosh"])

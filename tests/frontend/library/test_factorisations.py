@@ -100,7 +100,7 @@ def test_svd(n, dtype, extra):
     assert (np.diff(s.real) <= 0).all() and (s.real >= 0).all()
 
 
-@pytest.mark.parametrize("n", [21, 37, 131])
+@pytest.mark.parametrize("n", [21, 37, pytest.param(131, marks=pytest.mark.slow)])
 def test_cholesky_and_substitution(n):
     a = normal(n, n, dtype=np.complex64)
     a = a @ a.conj().T + np.eye(n, dtype=np.float32)

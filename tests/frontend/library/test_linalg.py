@@ -94,11 +94,11 @@ VARIANTS = [
     case("slogdet", STACK, method="qr"),
     case("pinv", WIDE, grad=0),
     case("pinv", COMPLEX_TALL, rtol=0.5),
-    case("pinv", COMPLEX + COMPLEX.conj().T, hermitian=True, grad=0),
+    case("pinv", COMPLEX_DOMINANT + COMPLEX_DOMINANT.conj().T, hermitian=True, grad=0),
     case("lstsq", TALL, normal(5, 2), grad=(0, 1)),
     case("lstsq", SINGULAR, normal(4), rcond=1e-4, numpy_resid=True, eager=True),
     case("matrix_rank", SINGULAR),
-    case("matrix_rank", SQUARE + SQUARE.T, rtol=1.5, hermitian=True),
+    case("matrix_rank", np.diag(np.float32([0.5, -1, 0.1])), rtol=0.3, hermitian=True),
     case("pinv", TALL, rcond=0.5),
     case("cholesky", DEFINITE + np.triu(SQUARE, 1), symmetrize_input=False),
     case("eigh", SQUARE, UPLO="U", symmetrize_input=False, then=phaseless),
@@ -139,6 +139,7 @@ OTHERS = {"others": [c for c in FIRST_OF_EACH.values() if c not in CORE]}
 test_group = grouped(OTHERS, slow=OTHERS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["inv", "det", "cholesky"])
 def test_second_derivatives(reference, like_jax, name):
     def curvature(m, a):
@@ -152,6 +153,10 @@ def test_gradient_of_a_singular_determinant_is_the_cofactors(reference):
     minors = [[np.delete(np.delete(SINGULAR, i, 0), j, 1) for j in range(4)] for i in range(4)]
     cofactors = np.linalg.det(minors) * (-1) ** np.add.outer(range(4), range(4))
     np.testing.assert_allclose(sw.jit(sw.grad(jnp.linalg.det))(SINGULAR), cofactors, atol=1e-4)
+
+
+def test_the_rank_does_not_depend_on_the_scale(reference):
+    assert jnp.linalg.matrix_rank(np.diag(np.float32([50, 100, 10])), rtol=0.3) == 2
 
 
 def test_a_solve_transposes(reference):

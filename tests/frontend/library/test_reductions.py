@@ -134,4 +134,4 @@ GROUPS = {
     ],
 }  # fmt: skip
 
-test_group = grouped(GROUPS)
+test_group = grouped(GROUPS, slow=["statistics", "sequences", "without NaN"])

@@ -57,7 +57,7 @@ ACCURACY = [
 ]
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float64, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("name", "x", "units", "floor"), ACCURACY)
 def test_accuracy(dtype, name, x, units, floor):
     x = x.astype(dtype)
