@@ -5,16 +5,13 @@ import { load } from "./model/index.js";
 export const $ = (id) => document.getElementById(id);
 export const say = (text) => ($("status").textContent = text);
 
-addEventListener("error", (event) => say(event.message));
+addEventListener("error", (event) => say(event.error.message));
 addEventListener("unhandledrejection", (event) => say(event.reason.message));
 
 export const model = await load({
   device: new URLSearchParams(location.search).get("device") ?? undefined,
   onProgress: ({ loaded, total }) =>
     say(`Loading ${(loaded / 1e6).toFixed(0)} of ${(total / 1e6).toFixed(0)} MB`),
-}).catch((error) => {
-  say(error.message);
-  throw error;
 });
 
 const { threads } = model.features;
