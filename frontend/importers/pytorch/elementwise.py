@@ -65,7 +65,9 @@ _ARITHMETIC: dict[str, Callable[..., Array]] = {
 _UNCONVERTED = (
     "abs", "isinf", "isnan", "logical_and", "logical_not", "logical_or", "logical_xor", "signbit"
 )
-_UNFILLED = ("empty", "empty_strided", "empty_permuted", "new_empty_strided", "_efficientzerotensor")
+_UNFILLED = (
+    "empty", "empty_strided", "empty_permuted", "new_empty_strided", "_efficientzerotensor"
+)
 _COMPARISONS = {"eq": jnp.equal, "ne": jnp.not_equal, "lt": jnp.less, "le": jnp.less_equal,
                 "gt": jnp.greater, "ge": jnp.greater_equal}
 # fmt: on

@@ -99,7 +99,7 @@ def _index_put(
 
 
 def _masked_scatter(x: Array, mask: Array, source: Array) -> Array:
-    mask = jnp.broadcast_to(mask, x.shape)
+    x, mask = jnp.broadcast_arrays(x, mask)
     turns = jnp.cumsum(mask.ravel()).reshape(x.shape) - 1
     return jnp.where(mask, jnp.take(source, turns), x) if source.size else x
 

@@ -30,6 +30,7 @@ def test_distilgpt2(torch):
         AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2"),
         torch.randint(50257, (2, 9)),
     )
+    model.loss_type = "ForCausalLM"  # Or it logs a warning, which breaks the graph.
     mask = (torch.arange(9) < torch.tensor([[9], [6]])).long()
     compare(torch, model, input_ids=tokens, attention_mask=mask, labels=tokens, use_cache=False)
 
