@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import stepwell as sw
-from tests.frontend.library.cases import Case, normal, table
+from tests.frontend.library.cases import Case, grouped, normal, table
 
 # Every activation's kinks, and both tails.
 EDGES = np.array([-200, -20, -3, -1, -0.3, 0, 1e-4, 0.7, 1, 3, 6, 20, 200], np.float32)
@@ -29,7 +29,6 @@ log_sigmoid mish relu relu6 selu sigmoid silu soft_sign softplus sparse_plus spa
 squareplus swish tanh"""
 
 CASES = [
-    *[Case(f"nn.{name}", EDGES, grad=0) for name in ACTIVATIONS.split()],
     Case("nn.celu", EDGES, np.array(0.5, np.float32), grad=(0, 1), slow=True),
     Case("nn.elu", EDGES, alpha=2.0, grad=0, slow=True),
     Case("nn.gelu", EDGES, approximate=False, grad=0),
@@ -71,6 +70,9 @@ CASES = [
 ]  # fmt: skip
 
 test_table = table(CASES)
+test_groups = grouped(
+    {"activations": [Case(f"nn.{name}", EDGES, grad=0) for name in ACTIVATIONS.split()]}
+)
 
 
 def test_softplus_has_the_right_second_derivative_at_zero(reference):
