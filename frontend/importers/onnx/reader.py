@@ -6,6 +6,7 @@ operator without a rule runs as the function body that its schema gives.
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -102,10 +103,12 @@ class _Reader:
 
     def sparse(self, proto: onnx.SparseTensorProto) -> Constant:
         values, places = self.tensor(proto.values).array, self.tensor(proto.indices).array
-        dense = np.zeros(tuple(proto.dims), values.dtype)
-        dense[tuple(places.T) if places.ndim == 2 else np.unravel_index(places, dense.shape)] = (
-            values
-        )
+        try:
+            dense = np.zeros(tuple(proto.dims), values.dtype)
+            flat = np.ravel_multi_index(tuple(places.T), dense.shape) if places.ndim > 1 else places
+            dense.reshape(-1)[flat] = values
+        except (ValueError, IndexError) as error:
+            raise CorruptModelError(f"cannot read {proto.values.name!r}: {error}") from None
         return Constant(dense)
 
     def attribute(self, proto: AttributeProto) -> Any:
@@ -165,15 +168,11 @@ class _Reader:
         """A node's attributes. One that refers to the caller's is replaced by it, or dropped."""
         found = {}
         for attribute in attributes:
-            source = (
-                self.bound.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute
-            )
-            if source is not None:
-                found[attribute.name] = source
-                if source.name != attribute.name:
-                    found[attribute.name] = renamed = AttributeProto()
-                    renamed.CopyFrom(source)
-                    renamed.name = attribute.name
+            if not attribute.ref_attr_name:
+                found[attribute.name] = attribute
+            elif attribute.ref_attr_name in self.bound:
+                found[attribute.name] = copy.copy(self.bound[attribute.ref_attr_name])
+                found[attribute.name].name = attribute.name
         return found
 
 
@@ -229,21 +228,22 @@ def _has_body(schema: Any) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
+def _body(schema: Any, opset: int, call: onnx.NodeProto, inputs: Iterable[Any]) -> bytes:
+    """An operator's function body. Some are written only for later opsets than the operator's."""
+    versions = schema.function_opset_versions or schema.context_dependent_function_opset_versions
+    version = max((v for v in versions if v <= opset), default=min(versions))
+    if schema.function_opset_versions:
+        return bytes(schema.get_function_with_opset_version(version))
+    types = [_type_proto(x).SerializeToString() for x in inputs]
+    write = schema.get_context_dependent_function_with_opset_version
+    return bytes(write(version, call.SerializeToString(), types))
+
+
 def _expand(
-    schema: Any, opsets: Mapping[str, int], call: onnx.NodeProto, *inputs: Any
+    schema: defs.OpSchema, opsets: Mapping[str, int], call: onnx.NodeProto, *inputs: Any
 ) -> tuple[Any, ...]:
     """Runs an operator as its function body, which may depend on the inputs' types."""
-    opset = opsets[schema.domain]
-    read: Callable[[int], bytes] = schema.get_function_with_opset_version
-    versions = schema.function_opset_versions
-    if not versions:
-        versions, types = schema.context_dependent_function_opset_versions, map(_type_proto, inputs)
-        read = lambda version: schema.get_context_dependent_function_with_opset_version(  # noqa: E731
-            version, call.SerializeToString(), [x.SerializeToString() for x in types]
-        )
-    body = onnx.FunctionProto.FromString(
-        read(max(v for v in versions if v <= max(opset, min(versions))))
-    )
+    body = onnx.FunctionProto.FromString(_body(schema, opsets[schema.domain], call, inputs))
     if not body.node:
         raise ValueError(f"ONNX does not define {call.op_type} for these inputs and attributes")
     reader = _Reader({**opsets, **_opsets(body)}, {x.name: x for x in call.attribute})

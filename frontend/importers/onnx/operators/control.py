@@ -30,10 +30,6 @@ def _types(values: Any) -> Any:
     return tree.map(lambda x: (x.shape, x.dtype), list(values))
 
 
-def _stacked(rows: Sequence[Sequence[Array]]) -> list[Array]:
-    return [jnp.stack(column) for column in zip(*rows, strict=True)]
-
-
 def if_(condition: Array, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Any, ...]:
     """Branches that do not both work, with results of one shape, need the condition's value."""
     if known(condition) is None:
@@ -42,67 +38,74 @@ def if_(condition: Array, *, then_branch: Subgraph, else_branch: Subgraph) -> tu
     return then_branch() if number(condition) else else_branch()
 
 
+class _Loop:
+    """Three ways to run a loop. Each gives the final values, and then the rows, stacked."""
+
+    def __init__(self, limit: Array | None, going: Array | None, body: Subgraph) -> None:
+        self.limit, self.going, self.body = limit, going, body
+        self.zero, self.true = jnp.asarray(np.int64(0)), jnp.asarray(np.True_)
+        self.enters = self.true if going is None else going.reshape(())
+
+    def step(self, index: Array, values: list[Any]) -> tuple[Array, list[Any], list[Array]]:
+        """Whether to go on, the new values, and a row for each output that collects them."""
+        again, *results = self.body(index, self.true, *values)
+        again = self.true if self.going is None else again.reshape(())
+        return again, results[: len(values)], results[len(values) :]
+
+    def continues(self, index: Array, again: Array) -> Array:
+        return again if self.limit is None else again & (index < self.limit.reshape(()))
+
+    def counted(self, values: list[Any], length: int) -> tuple[Any, ...]:
+        def advance(state: tuple[Array, list[Any]], _: None) -> Any:
+            values, row = self.step(*state)[1:]
+            return (state[0] + 1, values), row
+
+        state, columns = scan(advance, (self.zero, values), length=length)
+        return *state[1], *columns
+
+    def conditional(self, values: list[Any]) -> tuple[Any, ...]:
+        def advance(state: tuple[Array, Array, list[Any]]) -> Any:
+            index, _, values = state
+            return index + 1, *self.step(index, values)[:2]
+
+        start = self.zero, self.enters, values
+        return tuple(while_loop(lambda state: self.continues(*state[:2]), advance, start)[2])
+
+    def unrolled(self, values: list[Any]) -> tuple[Any, ...]:
+        index, again, rows = self.zero, self.enters, []
+        while number(self.continues(index, again)):
+            again, values, row = self.step(index, values)
+            rows.append(row)
+            index = jnp.asarray(np.int64(len(rows)))
+        if not rows:
+            return *values, *[x[None][:0] for x in self.step(index, values)[2]]
+        return *values, *map(jnp.stack, zip(*rows, strict=True))
+
+
 def loop(
     limit: Array | None = None, going: Array | None = None, *carried: Any, body: Subgraph
 ) -> tuple[Any, ...]:
     """A `scan` if the count is known, else a `while_loop`. If neither fits, it is unrolled."""
     if limit is None and going is None:
         raise ValueError("a loop with neither a trip count nor a condition never ends")
-    true, count = jnp.asarray(np.True_), len(carried)
-    endless = []
+    runner, values, never_breaks = _Loop(limit, going, body), list(carried), False
 
-    def step(index: Array, state: Sequence[Any]) -> tuple[Array, list[Any], list[Array]]:
-        again, *results = body(index, true, *state)
-        return true if going is None else again.reshape(()), results[:count], results[count:]
+    def probe(index: Array, values: list[Any]) -> tuple[list[Any], list[Array]]:
+        nonlocal never_breaks
+        again, values, row = runner.step(index, values)
+        never_breaks = bool(known(again))
+        return values, row
 
-    def probe(index: Array, state: Sequence[Any]) -> tuple[list[Any], list[Array]]:
-        again, state, row = step(index, state)
-        endless.append(bool(known(again)))
-        return state, row
-
-    def continues(index: Array, again: Array) -> Array:
-        return again if limit is None else again & (index < limit.reshape(()))
-
-    zero, first = jnp.asarray(np.int64(0)), true if going is None else going.reshape(())
     try:
-        after, row = eval_shape(probe, zero, carried)
-        is_uniform = _types(after) == _types(carried)
+        after, row = eval_shape(probe, runner.zero, values)
     except ConcretizationTypeError:
-        is_uniform, row = False, None
-
-    if (
-        is_uniform
-        and endless[0]
-        and limit is not None
-        and (row or known(continues(zero, first)) is not None)
-    ):
-
-        def scanned(state: tuple[Array, list[Any]], _: None) -> Any:
-            results, row = step(*state)[1:]
-            return (state[0] + 1, results), row
-
-        (_, final), columns = scan(
-            scanned, (zero, list(carried)), length=max(number(limit), 0) * number(first)
-        )
-        return *final, *columns
-    if is_uniform and not row:
-        advance = lambda state: (state[0] + 1, *step(state[0], state[2])[:2])  # noqa: E731
-        return tuple(
-            while_loop(lambda state: continues(*state[:2]), advance, (zero, first, list(carried)))[
-                2
-            ]
-        )
-
-    index, again, state, rows = zero, first, list(carried), []
-    while number(continues(index, again)):
-        again, state, outputs = step(index, state)
-        rows.append(outputs)
-        index = jnp.asarray(np.int64(len(rows)))
-    if rows:
-        return *state, *_stacked(rows)
-    return *state, *[
-        jnp.zeros((0, *x.shape), x.dtype) for x in (step(zero, state)[2] if row is None else row)
-    ]
+        return runner.unrolled(values)
+    if _types(after) != _types(values):
+        return runner.unrolled(values)
+    is_count_known = known(runner.continues(runner.zero, runner.enters)) is not None
+    if never_breaks and limit is not None and (is_count_known or row):
+        return runner.counted(values, max(number(limit), 0) * number(runner.enters))
+    return runner.unrolled(values) if row else runner.conditional(values)
 
 
 def scan_(

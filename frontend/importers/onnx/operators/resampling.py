@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from stepwell.dialects.types import F32, I32
 from stepwell.frontend import numpy as jnp
 from stepwell.frontend.array import Array
-from stepwell.frontend.dtypes import accumulator
+from stepwell.frontend.dtypes import is_inexact
 from stepwell.frontend.importers.onnx.values import (
     Rules,
     aligned,
@@ -85,6 +85,16 @@ def _taps(
     return indices, cubic(distances, a) if mode == "cubic" else np.maximum(1 - distances, 0)
 
 
+def _blend(x: Array, axis: int, indices: NDArray[Any], weights: NDArray[Any]) -> Array:
+    """The weighted mean of the taps. Beyond an edge, the edge's element is repeated."""
+    shares = (weights / np.where(weights.any(0), weights.sum(0), 1)).astype(x.dtype)
+    terms = (
+        jnp.take(x, at.astype(I32), axis, mode="clip") * aligned(jnp.asarray(share), axis, x.ndim)
+        for at, share in zip(indices, shares, strict=True)
+    )
+    return functools.reduce(jnp.add, terms)
+
+
 def _axes(old: Sequence[int], roi: Any, scales: Any, sizes: Any, policy: Policy) -> list[_Axis]:
     if sizes is not None and sizes.size:
         new = ints(sizes)
@@ -123,35 +133,26 @@ def resize(
     plans = _axes(
         [x.shape[n] for n in along], roi if crops else None, scales, sizes, keep_aspect_ratio_policy
     )
-    y, inside = x if mode == "nearest" else x.astype(accumulator(jnp.result_type(x.dtype, F32))), []
+    y = x if mode == "nearest" else x.astype(jnp.promote_types(x.dtype, F32))
+    inside = []
     for n, axis in zip(along, plans, strict=True):
         if axis.scale == 1 and tuple(axis.region) == (0, 1):
             continue
         sources = axis.sources(transformation)
         rounded = sources.astype(F32)  # A scale of 0.6f stands for 0.6, when it comes to a tie.
-        pick = functools.partial(jnp.take, y, axis=n, mode="clip")
+        inside.append((n, (rounded >= 0) & (rounded <= axis.size - 1)))
         if mode == "nearest":
             rounding = _ROUNDINGS["ceil" if opset < 11 and axis.scale < 1 else nearest_mode]
-            y = pick(rounding(rounded).astype(I32))
-        else:
-            indices, weights = _taps(
-                sources, mode, cubic_coeff_a, min(axis.scale, 1) if antialias else 1
-            )
-            if exclude_outside:
-                weights = weights * ((indices >= 0) & (indices < axis.size))
-            weights = (weights / np.where(weights.any(0), weights.sum(0), 1)).astype(y.dtype)
-            terms = (
-                pick(i.astype(I32)) * aligned(jnp.asarray(w), n, x.ndim)
-                for i, w in zip(indices, weights, strict=True)
-            )
-            y = functools.reduce(jnp.add, terms)
-        if crops:
-            inside.append(
-                aligned(jnp.asarray((rounded >= 0) & (rounded <= axis.size - 1)), n, x.ndim)
-            )
-    for mask in inside:
-        y = jnp.where(mask, y, extrapolation_value)
-    return y.astype(x.dtype)
+            y = jnp.take(y, rounding(rounded).astype(I32), n, mode="clip")
+            continue
+        sharpness = min(axis.scale, 1) if antialias else 1
+        indices, weights = _taps(sources, mode, cubic_coeff_a, sharpness)
+        if exclude_outside:
+            weights = weights * ((indices >= 0) & (indices < axis.size))
+        y = _blend(y, n, indices, weights)
+    for n, mask in inside if crops else ():
+        y = jnp.where(aligned(jnp.asarray(mask), n, x.ndim), y, extrapolation_value)
+    return (jnp.rint(y) if is_inexact(y.dtype) and not is_inexact(x.dtype) else y).astype(x.dtype)
 
 
 def upsample(

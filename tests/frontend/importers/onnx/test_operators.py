@@ -279,6 +279,19 @@ def test_weights_of_four_bits(device, parse, like_onnxruntime):
     like_onnxruntime(model, f(2, 2))
 
 
+def test_resizing_a_flat_image_of_bytes_keeps_it_flat(reference):
+    inputs = np.full((3, 7), 255, np.uint8), None, None, i64(11, 13)
+    model = sw.onnx.load(one_node("Resize", 19, inputs, mode="cubic"))
+    np.testing.assert_array_equal(model(inputs[0], inputs[3])["y0"], np.full((11, 13), 255))
+
+
+@pytest.mark.parametrize("places", [i64(1, 5), i64([0, 1], [1, 2])])
+def test_a_sparse_constant(places, reference):
+    sparse = helper.make_sparse_tensor(*map(numpy_helper.from_array, (f32(7, 8), places)), [2, 3])
+    model = sw.onnx.load(one_node("Constant", 13, [], sparse_value=sparse))
+    assert model()["y0"].tolist() == [[0, 7, 0], [0, 0, 8]]
+
+
 def test_an_index_out_of_bounds_reads_nan(device):
     x, indices = f(3, 2), i64(2, 3, -4, 2**32)
     y = np.asarray(sw.onnx.load(one_node("Gather", 13, [x, indices]))(x, indices)["y0"])
