@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -21,6 +21,8 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
+
+from stepwell.dialects.interning import interned
 
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -146,18 +148,15 @@ class Type:
 
 
 _DECODED = "stepwell_type"
-_TYPES: dict[tuple[Kind, Shape, DType], Type] = {}
 
 
-@cache
+@interned
 def _intern(kind: Kind, shape: Shape, dtype: DType) -> Type:
     if dtype not in _ELEMENTS:
         raise VerifyException(f"{dtype} is not a supported element type")
     if any(size < 0 for size in shape):
         raise VerifyException(f"sizes must be static and not negative, got {list(shape)}")
-    # Threads can miss the cache together, and must still agree on one object.
-    new = Type(kind, tuple(map(int, shape)), dtype)
-    return _TYPES.setdefault((kind, shape, dtype), new)
+    return Type(kind, tuple(map(int, shape)), dtype)
 
 
 def scalar(dtype: DType) -> Type:

@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from stepwell.backends.device import Device
 from stepwell.dialects import alu, limits
+from stepwell.dialects.interning import interned
 from stepwell.dialects.types import BOOL, DType, Shape, Type, category, tensor
 from stepwell.frontend.dtypes import DTypeLike, canonical
 
@@ -37,7 +38,7 @@ class Spec:
         return f"{self.type.dtype}[{','.join(map(str, self.type.shape))}]"
 
 
-@cache
+@interned
 def _intern(type: Type, weak: bool, device: Device | None, committed: bool) -> Spec:
     if type.rank > limits.MAX_RANK:
         raise ValueError(f"{limits.TOO_MANY_AXES}, not {type.rank}")

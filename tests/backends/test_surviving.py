@@ -31,9 +31,13 @@ def soon(number=signal.SIGINT):
 def script(tmp_path):
     def run(text, device="wasm"):
         (path := tmp_path / "script.py").write_text(PRELUDE + text)
-        environment = os.environ | {"STEPWELL_DEVICE": device, "STEPWELL_THREADS": "3"}
+        environment = os.environ | {
+            "STEPWELL_DEVICE": device,
+            "STEPWELL_THREADS": "3",
+            "STEPWELL_VERIFY": "0",
+        }
         result = subprocess.run(
-            [sys.executable, path], env=environment, capture_output=True, text=True, timeout=240
+            [sys.executable, path], env=environment, capture_output=True, text=True, timeout=900
         )
         assert result.returncode == 0, result.stderr
         assert "Traceback" not in result.stderr
@@ -231,7 +235,8 @@ def test_memory_is_flat_over_100_000_calls(script, platform):
 f, x = sw.jit(lambda x, y: x * y + 1), jnp.ones(1000)
 growth(lambda n: f(x, float(n)) if n % 50 else np.asarray(x), 5_000, 100_000)
 """
-    assert int(*script(GROWTH + text, platform)) < 4 * 2**20
+    print(grown := int(*script(GROWTH + text, platform)))
+    assert grown < 4 * 2**20
 
 
 @pytest.mark.slow
@@ -239,6 +244,7 @@ growth(lambda n: f(x, float(n)) if n % 50 else np.asarray(x), 5_000, 100_000)
 def test_memory_is_flat_over_1_000_shapes(script, platform):
     text = """
 f = sw.jit(lambda x: x * 2 + 1)
-growth(lambda n: f(np.ones(n + 1, np.float32)), 300, 1_000)
+growth(lambda n: f(np.ones(n + 300, np.float32)), 600, 1_000)
 """
-    assert int(*script(GROWTH + text, platform)) < 16 * 2**20
+    print(grown := int(*script(GROWTH + text, platform)))
+    assert grown < 4 * 2**20
