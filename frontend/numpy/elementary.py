@@ -147,7 +147,7 @@ def arctan(x: Array, /) -> Array:
 def _log_of_sum(x: Array, excess: Array) -> Array:
     """log(1 + excess), which tends to log(2x), so that its overflow for a huge `x` is harmless."""
     is_huge = x > 1 / float(finfo(x.dtype).eps)
-    return log1p(where(is_huge, x, excess)) + where(is_huge, _LN2, 0)
+    return log1p(where(is_huge, x, excess)) + convert(is_huge, x.dtype) * _LN2
 
 
 def _arcsinh_slope(y: Array, x: Array) -> Array:

@@ -113,6 +113,7 @@ CASES = [
     case("GatherElements", 13, f(4, 5), i64([-1, 0], [2, 3]), axis=1),
     case("LayerNormalization", 17, f(3, 8) + 100, f(8), f(8)),
     case("Softplus", 21, f32(-100, 0, 100)),
+    case("Asinh", 9, f32(-3, 0.5, 1e9)),
     case("DynamicQuantizeLinear", 11, np.zeros(4, np.float32), outputs=3),
     case(
         "Resize",
