@@ -58,7 +58,8 @@ _ARITHMETIC: dict[str, Callable[..., Array]] = {
     "mul": jnp.multiply, "div": _divide, "neg": jnp.negative, "round.default": jnp.rint,
     "sign": lambda x: x if x.dtype == BOOL else cast(x > 0, x.dtype) - (x < 0),
     "rsqrt": lax.rsqrt, "sigmoid": lax.logistic, "relu": nn.relu, "erf": lax.erf, "erfc": lax.erfc,
-    "erfinv": special.erfinv, "lgamma": special.gammaln, "digamma": special.digamma,
+    "erfinv": special.erfinv, "lgamma": special.gammaln,
+    "digamma": lambda x: jnp.where(x == 0, -1 / x, special.digamma(x)),
     "gelu": lambda x, approximate="none": nn.gelu(x, approximate == "tanh"),
     "__lshift__": jnp.left_shift, "__rshift__": jnp.right_shift,
 }

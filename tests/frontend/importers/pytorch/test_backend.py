@@ -49,6 +49,7 @@ def functions(torch):
             F.pad(x, [1] * 4, "reflect"),
         ),
         "attention": attention,
+        "poles": lambda x: torch.digamma(rows),
         "windows": lambda x: (x.unfold(2, 3, 2), F.pad(x, [2, 1, 0, 1], "replicate")),
         "searches": lambda x: (torch.searchsorted(x.sort()[0], x / 2), x.masked_scatter(x > 0, -x)),
     }
@@ -57,7 +58,7 @@ def functions(torch):
 @pytest.mark.parametrize("name", [
     "arithmetic", "integers", "activations", "types", "views", "assignments", "picks", "reductions",
     "norms", "losses", "convolution", "transposed", "max pool", "mean pools", "resizing",
-    "attention", "windows", "searches",
+    "attention", "windows", "searches", "poles",
 ])  # fmt: skip
 def test_outputs_and_gradients_are_those_of_eager_code(name, torch, like_eager, reference):
     error = 2**-7 if name == "types" else 1e-5  # A unit in bfloat16's last place.
