@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,8 @@ class Capabilities:
     """How many blocks can run at once, roughly."""
     shared_bytes: int
     """Shared memory for a block."""
+    overlaps_shared: bool = False
+    """Whether shared buffers of different phases take the same memory."""
     accumulators: int = 8
     """On a CPU, the vectors that the engine keeps in registers through a product's inner loop."""
     unroll: int = 4
@@ -43,6 +45,9 @@ class Capabilities:
     atomics: frozenset[DType] = frozenset()
     """The buffer element types on which a combining store can be atomic."""
 
+    instructions: frozenset[str] = frozenset()
+    """Which of `narrow` (with `widen`), `copy_async`, `mma` and `wgmma` it has."""
+
     # Buffers.
     max_buffers: int
     """Bindings for a kernel."""
@@ -51,7 +56,8 @@ class Capabilities:
     suballocates: bool = True
     """Whether buffers that are in use together may lie in one arena."""
 
-    choose_schedule: Callable[[Domain, Capabilities], Schedule] = field(repr=False)
+    propose_schedules: Callable[[Domain, Capabilities], Iterator[Schedule]] = field(repr=False)
+    """Schedules for a kernel, the most promising first."""
 
     @property
     def has_threads(self) -> bool:

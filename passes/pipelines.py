@@ -18,6 +18,7 @@ from stepwell.passes.memory import PlanMemory
 from stepwell.passes.schedule import ChooseSchedules
 from stepwell.passes.simplify import Simplify
 from stepwell.passes.split_reductions import SplitReductions
+from stepwell.passes.streaming import StreamSoftmax
 from stepwell.passes.tiling import Tile
 
 
@@ -35,6 +36,7 @@ def lowering(target: Capabilities) -> list[ModulePass]:
         Bufferise(target),  # Before the kernels are lowered, since some become in-place ones.
         PlanMemory(target),
         # Each distinct kernel.
+        StreamSoftmax(target),
         ExpandTypes(target),
         ExpandMaths(target),  # Before scheduling, which counts the instructions.
         ChooseSchedules(target),

@@ -20,6 +20,7 @@ from stepwell.passes.memory import PlanMemory
 from stepwell.passes.schedule import ChooseSchedules
 from stepwell.passes.simplify import Cse, Dce, Simplify
 from stepwell.passes.split_reductions import SplitReductions
+from stepwell.passes.streaming import StreamSoftmax
 from stepwell.passes.tiling import Tile
 
 PASSES: list[type[ModulePass]] = [
@@ -39,6 +40,7 @@ PASSES: list[type[ModulePass]] = [
     PlanMemory,
     Simplify,
     SplitReductions,
+    StreamSoftmax,
     Tile,
     Vmap,
 ]

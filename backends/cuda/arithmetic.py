@@ -9,13 +9,13 @@ the other rows rest:
 
 Signed `neg`, `add`, `sub`, `mul` and `shl` must wrap, so they are computed as unsigned. `convert`
 never meets a boolean, which is compared or selected instead. A float function has the row's name
-(`expf` and `exp`), except that `abs` is `fabs`, `rem` is `fmod` and `round` is `rint`. Float `max`
-and `min` are left out because `fmax` drops NaN.
+(`expf` and `exp`), except that `abs` is `fabs`, `rem` is `fmod` and `round` is `rint`. `fmax` drops
+NaN, so only f32 has `max` and `min`, from an instruction that keeps it.
 """
 
 from __future__ import annotations
 
-from stepwell.dialects.types import DType, category
+from stepwell.dialects.types import F32, DType, category
 
 _LOGIC = {"not", "and", "or", "xor", "select"}
 _NUMBERS = {"neg", "add", "sub", "mul", "eq", "ne", "lt", "le", "select", "bitcast"}
@@ -28,4 +28,4 @@ _NATIVE = {"b": _LOGIC, "i": _INTEGERS, "u": _INTEGERS, "f": _FLOATS}
 
 def native(name: str, dtype: DType) -> bool:
     """Whether the plain spelling of a row is right for all operands of this type."""
-    return name in _NATIVE[category(dtype)]
+    return name in _NATIVE[category(dtype)] or (dtype == F32 and name in ("max", "min", "exp2"))

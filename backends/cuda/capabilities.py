@@ -8,7 +8,7 @@ from functools import cache
 from stepwell.backends.cuda.arithmetic import native
 from stepwell.dialects.types import BF16, BOOL, F16, F32, F64, I32, I64, U8, U16, U32, U64
 from stepwell.passes.capabilities import Capabilities
-from stepwell.passes.schedule.gpu import choose
+from stepwell.passes.schedule.gpu import propose
 
 OLDEST = 75
 """The first compute capability that NVRTC 13 compiles for."""
@@ -38,6 +38,8 @@ def for_arch(arch: str) -> Capabilities:
     """The record for an architecture such as `sm_80` or `sm_90a`."""
     processors, shared_kib = _CHIPS.get(compute_capability(arch), _OTHER_CHIP)
     numbers = frozenset({I32, U32, F32, I64, U64, F64})
+    instructions = ["narrow", "copy_async", "mma"] if compute_capability(arch) >= 80 else []
+    instructions += ["wgmma"] if arch == "sm_90a" else []
     return Capabilities(
         name="cuda",
         registers=numbers | {BOOL},
@@ -47,9 +49,11 @@ def for_arch(arch: str) -> Capabilities:
         subgroup_size=32,
         processors=processors,
         shared_bytes=shared_kib << 10,
+        overlaps_shared=True,
         atomics=numbers,
+        instructions=frozenset(instructions),
         max_buffers=480,  # A kernel's parameters take at most 4 KiB.
-        choose_schedule=choose,
+        propose_schedules=propose,
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,10 +11,12 @@ from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import DiagnosticException
 
 from stepwell.backends import plan
-from stepwell.backends.cuda import spelling
-from stepwell.backends.gpu.printer import Handlers, KernelPrinter, element_name, entry_name
+from stepwell.backends.cuda import matrices, spelling
+from stepwell.backends.cuda.matrices import MatrixPrinter
+from stepwell.backends.gpu.printer import Handlers, element_name, entry_name
 from stepwell.dialects import alu, kernel
 from stepwell.dialects.types import DType, Kind, Type, type_of
+from stepwell.passes.schedule.sizes import round_up
 
 STATIC_SHARED_BYTES = 48 << 10
 """A kernel that needs more has to ask for it at each launch."""
@@ -39,23 +42,25 @@ def print_kernel(op: kernel.KernelOp) -> Source:
 
 def program(sources: Iterable[Source]) -> str:
     """A translation unit with these kernels."""
-    return "\n".join([spelling.PRELUDE, *(source.text for source in sources)])
+    return "\n".join([spelling.PRELUDE, matrices.PRELUDE, *(source.text for source in sources)])
 
 
-class _Printer(KernelPrinter):
+class _Printer(MatrixPrinter):
     LANES = 1
     LET = "const {type} {name}"
     VAR = "{type} {name}"
 
     def __init__(self, op: kernel.KernelOp) -> None:
         super().__init__(op)
+        shared = [inner for inner in op.walk() if isinstance(inner, kernel.SharedOp)]
+        self.alignment = 1024 if any(inner.swizzled.data for inner in shared) else 16
         self.shared_offsets: dict[SSAValue, int] = {}
-        total = 0
-        for inner in op.walk():
-            if isinstance(inner, kernel.SharedOp):
-                self.shared_offsets[inner.result] = total
-                total += -(-type_of(inner.result).nbytes // 16) * 16
-        self.dynamic_bytes = total if total > STATIC_SHARED_BYTES else 0
+        ends = Counter[int]()
+        for inner in shared:
+            self.shared_offsets[inner.result] = ends[inner.phase.data]
+            ends[inner.phase.data] += round_up(type_of(inner.result).nbytes, self.alignment)
+        self.shared_bytes = max(ends.values(), default=0)
+        self.dynamic_bytes = self.shared_bytes if self.shared_bytes > STATIC_SHARED_BYTES else 0
 
     def handlers(self) -> Handlers:
         return super().handlers() | {
@@ -76,7 +81,9 @@ class _Printer(KernelPrinter):
             for x in self.buffers
         ] + [f"const i32 {self[x]}" for x in self.scalars]
         if self.dynamic_bytes:
-            self.line("extern __shared__ __align__(16) u8 shared[];")
+            self.line("extern __shared__ __align__(1024) u8 shared[];")
+        elif self.shared_bytes:
+            self.line(f"__shared__ __align__({self.alignment}) u8 shared[{self.shared_bytes}];")
         self.line(f"follow_previous_kernel({', '.join(self[x] for x in self.buffers)});")
         self.region(self.kernel.body)
         text = [
@@ -101,25 +108,17 @@ class _Printer(KernelPrinter):
 
     def shared(self, op: kernel.SharedOp) -> None:
         self.alias(op.result, name := self.fresh("s"))
-        element = _element(op.result)
-        if self.dynamic_bytes:
-            start = f"shared + {self.shared_offsets[op.result]}"
-            self.line(f"{element}* const {name} = ({element}*)({start});")
-        else:
-            self.line(f"__shared__ __align__(16) {element} {name}[{type_of(op.result).size}];")
+        element, start = _element(op.result), self.shared_offsets[op.result]
+        self.line(f"{element}* const {name} = ({element}*)(shared + {start});")
 
     def address(self, op: kernel.LoadOp | kernel.StoreOp, lane: int = 0) -> str:
-        offset = op.offset.data + lane
-        return f"{self[op.buffer]} + {self[op.index]}" + (f" + {offset}" if offset else "")
+        return self.pointer(op.buffer, op.index, op.offset.data + lane)
 
     def place(self, op: kernel.LoadOp | kernel.StoreOp, type: Type) -> str:
         if type.kind is Kind.VECTOR:
             const = "const " if isinstance(op, kernel.LoadOp) else ""
             return f"*({const}{_vec(op.buffer, type)}*)({self.address(op)})"
-        if op.offset.data:
-            # Added to the pointer, the offset becomes part of the instruction.
-            return f"({self[op.buffer]} + {self[op.index]})[{op.offset.data}]"
-        return f"{self[op.buffer]}[{self[op.index]}]"
+        return f"*({self.address(op)})"
 
     def load(self, op: kernel.LoadOp) -> None:
         type = type_of(op.result)

@@ -48,6 +48,27 @@ __device__ __forceinline__ void update(T* place, Function function) {
   } while (seen != expected);
 }
 
+// NaN wins, and 0.0 is above -0.0.
+__device__ __forceinline__ f32 max_f32(f32 x, f32 y) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+  return x;
+#else
+  return x != x || x > y || (x == y && signbit(y)) ? x : y;
+#endif
+}
+
+__device__ __forceinline__ f32 min_f32(f32 x, f32 y) { return -max_f32(-x, -y); }
+
+__device__ __forceinline__ f32 exp2_f32(f32 x) {
+#if __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return exp2f(x);
+#endif
+}
+
 __device__ __forceinline__ void escape(const void* buffer) {
   asm volatile("" :: "l"(buffer) : "memory");
 }
@@ -107,7 +128,9 @@ ROWS = {
     I64: _integers("ll") | _WRAPPING,
     U32: _integers(""),
     U64: _integers("ll"),
-    F32: _floats("f"),
+    F32: _floats("f")
+    | {name: f"{name}_f32({{0}}, {{1}})" for name in ("max", "min")}
+    | {"exp2": "exp2_f32({0})"},
     F64: _floats(""),
 }
 """By the element type of the last operand, and then by name."""

@@ -6,6 +6,7 @@ size 1 where the value is the same for all. A block of the `domain` or `tile` fo
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from io import StringIO
 from typing import NoReturn
@@ -52,6 +53,30 @@ class Memory:
     history: History | None
 
 
+class Queue:
+    """Asynchronous work, which each thread closes in batches and waits for oldest first."""
+
+    def __init__(self) -> None:
+        self.closed: Array = np.zeros((1, 1), int)
+        self.entries: list[tuple[Array, Array, Callable[[], object]]] = []
+
+    def add(self, blocks: Blocks, finish: Callable[[], object]) -> None:
+        self.entries.append((blocks.active.copy(), self.closed, finish))
+
+    def close(self, blocks: Blocks) -> None:
+        self.closed = self.closed + blocks.active
+
+    def wait(self, blocks: Blocks, pending: int) -> None:
+        active = blocks.active
+        for waiting, batch, finish in self.entries:
+            blocks.active = waiting & active & (self.closed - batch > pending)
+            if blocks.active.any():
+                finish()
+                waiting &= ~blocks.active
+        blocks.active = active
+        self.entries = [entry for entry in self.entries if entry[0].any()]
+
+
 class Blocks:
     def __init__(self, kernel: KernelOp, checks: Checks) -> None:
         self.kernel, self.checks = kernel, checks
@@ -69,6 +94,7 @@ class Blocks:
         self.epochs = np.zeros_like(self.blocks)
         self.active = np.ones((len(blocks), self.threads.size), bool)
         """Which threads take the current branch, or the current turn of a loop."""
+        self.copies, self.products = Queue(), Queue()
         self.memories = {key: m for key, m in self.memories.items() if not m.is_shared}
 
     def bind(self, value: SSAValue, name: str, elements: Array, *, is_written: bool) -> None:
@@ -90,13 +116,19 @@ class Blocks:
         self.epochs = self.epochs + arrived
 
     def access(
-        self, op: Operation, access: Access, index: Array, mask: Array | None, type: Type
+        self,
+        op: Operation,
+        access: Access,
+        index: Array,
+        mask: Array | None,
+        type: Type,
+        buffer: int = 0,
     ) -> tuple[Array, Array, Array]:
-        """Checks a load or store of a `type` at `index`.
+        """Checks a load or store of a `type` at `index` of the op's operand number `buffer`.
 
         Returns the memory's elements, which parts of the value take part, and the places of those.
         """
-        memory = self.memories[op.operands[0]]
+        memory = self.memories[op.operands[buffer]]
         shape = type.shape + self.active.shape
         taking = np.broadcast_to(self.active if mask is None else self.active & mask, shape)
         if type.kind is Kind.VECTOR:
@@ -128,6 +160,14 @@ class Blocks:
             by = f"`{self.quote(self.sites[site])}`"
             fault(race.position, "race", f", which {other} {race.other_access.value} by {by}")
         return memory.elements, taking, places
+
+    def read(
+        self, op: Operation, index: Array, mask: Array | None, type: Type, buffer: int = 0
+    ) -> Array:
+        elements, taking, places = self.access(op, Access.READ, index, mask, type, buffer)
+        result = np.zeros(taking.shape, type.dtype)
+        result[taking] = elements[places]
+        return result
 
     def _check_alignment(
         self, op: Operation, memory: Memory, index: Array, taking: Array, lanes: int

@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.dialects import scf
 from xdsl.ir import Operation, Region, SSAValue
 
-from stepwell.backends.reference import tensors
+from stepwell.backends.reference import matrices, tensors
 from stepwell.backends.reference.blocks import Blocks, Checks, KernelFault
 from stepwell.backends.reference.races import Access
 from stepwell.backends.reference.tensors import Array
@@ -153,11 +153,7 @@ def _shared(machine: Machine, op: kernel.SharedOp) -> Array:
 def _load(
     machine: Machine, op: kernel.LoadOp, buffer: Array, index: Array, mask: Array | None = None
 ) -> Array:
-    type, index = type_of(op.result), index.astype(I64) + op.offset.data
-    elements, taking, places = machine.access(op, Access.READ, index, mask, type)
-    result = np.zeros(taking.shape, type.dtype)
-    result[taking] = elements[places]
-    return result
+    return machine.read(op, index.astype(I64) + op.offset.data, mask, type_of(op.result))
 
 
 def _store(
@@ -198,7 +194,9 @@ def _contract(
     axes = string.ascii_letters[: total.ndim]
     kept = "".join(letter for axis, letter in enumerate(axes) if axis not in op.axes.data)
     product = np.einsum(f"{axes},{axes}->{kept}", lhs.astype(wide.dtype), rhs.astype(wide.dtype))
-    result: Array = wide + np.expand_dims(product, op.axes.data)
+    product = np.expand_dims(product, op.axes.data)
+    others = [(0, n - 1 if axis in op.axes.data else 0) for axis, n in enumerate(total.shape)]
+    result: Array = wide + np.pad(product, others)
     return result.astype(total.dtype)
 
 
@@ -227,10 +225,12 @@ MEANINGS: dict[type[Operation], Callable[..., Any]] = {
     kernel.TestOp: lambda machine, op, *inputs: _formula(machine, op, *inputs) >= 0,
     kernel.ReduceOp: _reduce,
     kernel.ContractOp: _contract,
+    kernel.SupportOp: lambda machine, op, test: None,
     kernel.ThreadIdOp: lambda machine, op: machine.threads.astype(I32),
     kernel.BarrierOp: Machine.barrier,
     kernel.ShuffleOp: _shuffle,
     kernel.PackOp: lambda machine, op, *lanes: np.stack(np.broadcast_arrays(*lanes)),
     kernel.ExtractOp: lambda machine, op, x: x[op.lane.data],
+    **matrices.MEANINGS,
 }
 """Each takes the machine, the op and its operands, and gives a result, a list of them or None."""

@@ -19,7 +19,7 @@ WASM = Capabilities(
     shared_bytes=2**21,
     aligned_vectors=False,
     max_buffers=32,
-    choose_schedule=cpu.choose,
+    propose_schedules=cpu.propose,
 )
 """For Cranelift, which is wasmtime's compiler."""
 

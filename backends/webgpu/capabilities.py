@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from stepwell.backends.webgpu.arithmetic import native
 from stepwell.dialects.types import BF16, BOOL, F16, F32, I8, I16, I32, U8, U16, U32
 from stepwell.passes.capabilities import Capabilities
-from stepwell.passes.schedule.gpu import choose
+from stepwell.passes.schedule.gpu import propose
 
 WEB_LIMITS = {
     "max-buffer-size": 256 << 20,
@@ -48,7 +48,7 @@ def for_adapter(
         max_buffers=min(limits["max-storage-buffers-per-shader-stage"], 64),
         max_binding_bytes=binding // 256 * 256,
         suballocates=False,  # No buffer may be bound both read-only and writable.
-        choose_schedule=choose,
+        propose_schedules=propose,
     )
 
 

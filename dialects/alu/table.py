@@ -111,6 +111,7 @@ sqrt = Row("sqrt", INEXACT, in_double(np.sqrt), (lambda t, y, x: t * (0.5 / y),)
 rsqrt = Row("rsqrt", INEXACT, in_double(lambda x: 1 / np.sqrt(x)),
             (lambda t, y, x: t * (-0.5 * (y / x)),))
 exp = Row("exp", INEXACT, in_double(np.exp), (lambda t, y, x: t * y,))
+exp2 = Row("exp2", FLOAT, in_double(np.exp2), (lambda t, y, x: t * (y * math.log(2)),))
 expm1 = Row("expm1", INEXACT, in_double(np.expm1), (lambda t, y, x: t * (y + 1),))
 log = Row("log", INEXACT, in_double(np.log), (lambda t, y, x: t / x,))
 log1p = Row("log1p", INEXACT, in_double(np.log1p), (lambda t, y, x: t / (x + 1),))

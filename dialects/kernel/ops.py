@@ -24,7 +24,7 @@ from stepwell.dialects.builder import Value, emit, emit_all
 from stepwell.dialects.kernel.layout import Layout, Layouts
 from stepwell.dialects.kernel.schedule import Schedule, ScheduleParam
 from stepwell.dialects.op import Op, Signature, parse_operand, require
-from stepwell.dialects.params import Int, Name
+from stepwell.dialects.params import Flag, Int, Name
 from stepwell.dialects.types import BOOL, I32, DType, Kind, Type, category, scalar
 
 __all__ = [
@@ -128,16 +128,21 @@ class BlockIdOp(Op):
 class SharedOp(Op):
     """Memory that one block's threads share, with unspecified contents, aligned for any vector.
 
+    `swizzled` memory is arranged as warpgroup instructions read it, which changes no meaning.
+    Buffers of different `phase`s may overlap: a barrier parts all uses of one from the other's.
+
     (C1) The result is a buffer.
     """
 
     name = "kernel.shared"
+    swizzled = prop_def(Flag, default_value=Flag(False))
+    phase = prop_def(Int, default_value=Int(0))
     result = result_def()
     traits = traits_def(MemoryReadEffect())  # Removable when unused, but never the same as another.
     DERIVED: ClassVar = ("type",)
 
     @staticmethod
-    def infer(*, type: Type) -> Type:
+    def infer(*, type: Type, swizzled: bool = False, phase: int = 0) -> Type:
         require(type.kind is Kind.BUFFER, "(C1) expected a buffer, got {}", type)
         return type
 
@@ -253,6 +258,8 @@ class StoreOp(_AccessOp):
     With a `combine` other than `set`, the value is combined with what is there, and several
     elements may go to one place; where threads can collide, that is atomic.
 
+    An `asynchronous` store of a tile that was just loaded may last until `await_copies`.
+
     (C1) to (C3) are those of `load`.
     (C4) `combine` is `set` or a combiner.
     (C5) A layout, if given, covers the value.
@@ -264,6 +271,7 @@ class StoreOp(_AccessOp):
     value = operand_def()
     mask = opt_operand_def()
     combine = prop_def(Name, default_value=Name("set"))
+    asynchronous = prop_def(Flag, default_value=Flag(False))
     layouts = prop_def(Layouts, default_value=Layouts(()))
     FIXED_OPERANDS: ClassVar = 3
 
@@ -275,6 +283,7 @@ class StoreOp(_AccessOp):
         mask: Type | None = None,
         *,
         combine: str = "set",
+        asynchronous: bool = False,
         layouts: Sequence[Layout] = (),
         offset: int = 0,
     ) -> Sequence[Type]:

@@ -55,8 +55,23 @@ class Stage:
     """The axes along which all the serial tiles are kept, not only the current one."""
     padding: int = 0
     """Elements left unused after each row, against bank conflicts."""
+    narrow: bool = False
+    """Whether a factor is kept in the 16 bits that its contraction's precision asks for."""
+    swizzled: bool = False
+    """Whether rows are cut into pieces of 128 bytes, as warpgroup instructions want them."""
+    asynchronous: bool = False
+    """Whether the value, which is only loaded, goes to shared memory without passing registers."""
     depth: int = 1
     """How many steps of a reduction are kept. Later ones are fetched while the first is used."""
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """Passes a block's sums through shared memory, so that it stores them in another layout."""
+
+    axes: tuple[Factors, ...] = ()
+    minor: tuple[int, ...] = ()
+    padding: int = 0
 
 
 @dataclass(frozen=True)
@@ -67,8 +82,14 @@ class Schedule:
     minor: tuple[int, ...] = ()
     """The axes in the order that threads and vectors prefer them; by default the last first."""
     instruction: str = "none"
-    """What computes a contraction: `none` (multiply, then reduce) or `outer` (an outer product)."""
+    """What computes a contraction: `none` (multiply, then reduce), `outer` (an outer product), or
+    the matrix instructions of a subgroup (`mma`) or of four (`wgmma`)."""
     stages: tuple[Stage, ...] = ()
+    epilogue: Epilogue = Epilogue()
+    backwards: bool = False
+    """Whether the grid starts at the end of the domain, where its longest blocks are."""
+    online: bool = False
+    """Whether a running maximum shares a loop with the sums that use it."""
 
 
 @irdl_attr_definition

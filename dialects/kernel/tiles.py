@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import ClassVar
@@ -27,7 +28,7 @@ from stepwell.dialects.kernel.index import LIMIT, Expr, Var
 from stepwell.dialects.kernel.layout import Layout, Layouts
 from stepwell.dialects.kernel.ops import check_layouts
 from stepwell.dialects.op import Op, parse_optional_operand, require
-from stepwell.dialects.params import Ints, Name, Param
+from stepwell.dialects.params import Flag, Int, Ints, Name, Param
 from stepwell.dialects.tensor import checks
 from stepwell.dialects.types import BOOL, I32, Kind, Shape, Type, scalar, tile
 
@@ -37,6 +38,7 @@ __all__ = [
     "IndexOp",
     "IotaOp",
     "ReduceOp",
+    "SupportOp",
     "TestOp",
     "coordinate",
     "index_value",
@@ -180,6 +182,9 @@ class TestOp(FormulaOp):
 class ReduceOp(Op):
     """Combines a tile's elements along `axes`, which keep size 1.
 
+    A `running` maximum `m` promises that the sums over the same axes that use it are proportional
+    to `exp(-m)`, so that they can share its loop and be rescaled as it grows.
+
     (C1) `axes` are distinct axes of the tile.
     (C2) `kind` is a combiner that accepts the element type.
     (C3) A layout, if given, covers the operand.
@@ -190,11 +195,14 @@ class ReduceOp(Op):
     result = result_def()
     kind = prop_def(Name)
     axes = prop_def(Ints)
+    running = prop_def(Flag, default_value=Flag(False))
     layouts = prop_def(Layouts, default_value=Layouts(()))
     traits = traits_def(Pure())
 
     @staticmethod
-    def infer(x: Type, *, kind: str, axes: Shape, layouts: Sequence[Layout] = ()) -> Type:
+    def infer(
+        x: Type, *, kind: str, axes: Shape, running: bool = False, layouts: Sequence[Layout] = ()
+    ) -> Type:
         checks.distinct_axes("C1", axes, x.rank if x.kind is Kind.TILE else 0)
         checks.combiner("C2", kind, x.dtype)
         check_layouts("C3", layouts, [x])
@@ -205,11 +213,12 @@ class ReduceOp(Op):
 class ContractOp(Op):
     """`total + sum(lhs * rhs)` along `axes`, in the element type of `total`.
 
-    `precision` is as in `tensor.dot_general`.
+    `precision` is as in `tensor.dot_general`, or `f16`. Where `total` is longer than 1 along a
+    contracted axis it holds partial sums, and each product goes into any one of them.
 
     (C1) The factors have one element type, and broadcast against each other.
     (C2) `axes` are distinct axes of their product.
-    (C3) `total` has the shape of that product with size 1 along `axes`.
+    (C3) `total` has the shape of that product, but for a divisor of its size along `axes`.
     (C4) Layouts, if given, cover the three operands.
     """
 
@@ -232,10 +241,29 @@ class ContractOp(Op):
         require(valid, "(C1) cannot multiply {} and {}", lhs, rhs)
         product = alu.joined([lhs, rhs], total.dtype)
         checks.distinct_axes("C2", axes, product.rank)
-        expected = product.with_shape(1 if a in axes else n for a, n in enumerate(product.shape))
+        parts = total.shape if total.rank == product.rank else [1] * product.rank
+        sizes = enumerate(zip(product.shape, parts, strict=True))
+        expected = product.with_shape(math.gcd(n, m) if a in axes else n for a, (n, m) in sizes)
         require(total is expected, "(C3) expected a total of {}, got {}", expected, total)
         check_layouts("C4", layouts, [lhs, rhs, total])
         return total
+
+
+@irdl_op_definition
+class SupportOp(Op):
+    """A promise that reductions along `axis` may skip the points at which a test fails.
+
+    (C1) The operand is boolean.
+    """
+
+    name = "kernel.support"
+    test = operand_def()
+    axis = prop_def(Int)
+
+    @staticmethod
+    def infer(test: Type, *, axis: int) -> Sequence[Type]:
+        require(test.dtype == BOOL, "(C1) expected a test, got {}", test)
+        return ()
 
 
 def variable(value: Value, low: int = -LIMIT, high: int = LIMIT - 1) -> Expr:

@@ -6,6 +6,7 @@ import functools
 import math
 from typing import Any
 
+from stepwell.dialects.types import BF16, F16
 from stepwell.frontend import lax
 from stepwell.frontend import numpy as jnp
 from stepwell.frontend.array import Array
@@ -71,7 +72,9 @@ def dot_product_attention(
     heads, features = query.shape[-2:]
     q, k, v = (_heads_first(x if x.ndim == 4 else x[None], heads) for x in (query, key, value))
     batch = ((0, 1), (0, 1))
-    scores = lax.dot_general(q, k, (((3,), (3,)), batch), None, accumulator(q.dtype))
+    # The scores are wider than half-precision inputs, but their gradient need not be.
+    precision = {BF16: "bfloat16", F16: "tensorfloat32"}.get(q.dtype)
+    scores = lax.dot_general(q, k, (((3,), (3,)), batch), precision, accumulator(q.dtype))
     shape, dtype = scores.shape, scores.dtype
     for role, x in (("bias", bias), ("mask", mask)):
         if x is not None and common_shape(shape, x.shape, name=f"{_NAME}: {role}") != shape:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _RADIX = 16
 """The most values that a thread reads in one exchange through shared memory."""
-_EXCHANGE_BYTES = 4096
+_EXCHANGE_BYTES = 2**14
 
 
 class Collectives:
@@ -93,7 +93,10 @@ class Collectives:
         self, values: list[Value], digit: Digit, combine: Callable[[Value, Value], Value]
     ) -> list[Value]:
         owner, dtype, threads = self.owner, values[0].dtype, self.owner.op.threads.data
-        slots = max(_EXCHANGE_BYTES // dtype.itemsize // threads, 1)
+        slots = max(
+            min(owner.target.shared_bytes // 4, _EXCHANGE_BYTES) // dtype.itemsize // threads, 1
+        )
+        slots = min(slots, 4)
         if dtype not in self._scratch:
             with outside(0):
                 self._scratch[dtype] = emit(kernel.SharedOp, type=buffer(slots * threads, dtype))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -17,10 +18,10 @@ from stepwell.dialects.builder import Value, build, builder, emit, emit_all
 from stepwell.dialects.kernel import index as indices
 from stepwell.dialects.kernel.index import Expr
 from stepwell.dialects.kernel.layout import Layout
-from stepwell.dialects.op import Op, yielded
+from stepwell.dialects.op import Op, has_effects, yielded
 from stepwell.dialects.types import Kind, scalar, type_of
 from stepwell.passes.capabilities import Capabilities
-from stepwell.passes.distribution import addresses, fragments, memory
+from stepwell.passes.distribution import addresses, fragments, matrices, memory
 from stepwell.passes.distribution.collectives import Collectives
 from stepwell.passes.distribution.fragments import Fragment, Place, alike, places, widen
 
@@ -69,22 +70,26 @@ class Distributor:
     def _demand_block(self, block: Block) -> None:
         for op in reversed(block.ops):
             if isinstance(op, scf.ForOp):
-                for result, initial, last in zip(
-                    op.results, op.iter_args, yielded(op.body), strict=True
-                ):
-                    layout = self._carried_layout(result)
-                    self._demand(initial, layout)
-                    self._demand(last, layout)
+                for position, layout in self._carried(op).items():
+                    self._demand(op.iter_args[position], layout)
+                    self._demand(yielded(op.body)[position], layout)
+            elif op.results and not self.layouts[op.results[0]]:
+                continue
             elif isinstance(op, scf.IfOp):
                 self._demand(op.cond, SCALAR)
             elif isinstance(op, kernel.StoreOp):
                 (layout,) = op.layouts.data
-                self._demand(op.value, layout)
-                for control in (op.index, *op.operands[3:]):
+                controls = [op.index, *op.operands[3:]]
+                if source := memory.copied_load(op):
+                    controls += source.operands[1:]
+                else:
+                    self._demand(op.value, layout)
+                for control in controls:
                     self._demand_symbolic(control, layout)
             elif isinstance(op, kernel.ReduceOp | kernel.ContractOp):
                 for operand, layout in zip(op.operands, op.layouts.data, strict=True):
-                    self._demand(operand, layout)
+                    if not matrices.reads_directly(op, operand):
+                        self._demand(operand, layout)
             elif op.results:
                 is_symbolic = isinstance(op, kernel.LoadOp | kernel.FormulaOp)
                 for layout in self.layouts[op.results[0]]:
@@ -93,8 +98,9 @@ class Distributor:
             for inner in (block for region in op.regions for block in region.blocks):
                 self._demand_block(inner)
 
-    def _carried_layout(self, result: SSAValue) -> Layout:
-        return next(iter(self.layouts[result]))
+    def _carried(self, op: scf.ForOp) -> dict[int, Layout]:
+        """The layout of each of a loop's results that is used."""
+        return {x.index: next(iter(self.layouts[x])) for x in op.results if self.layouts[x]}
 
     # The forward sweep.
 
@@ -145,23 +151,31 @@ class Distributor:
                 case scf.ForOp():
                     self._build_loop(op)
                 case scf.IfOp():
-                    loops.if_(self.scalar(op.cond), lambda op=op: self._build_branch(op))  # type: ignore[misc]
+                    loops.if_(self.scalar(op.cond), partial(self._build_branch, op))
                 case kernel.StoreOp():
                     memory.store(self, op)
+                case kernel.ReduceOp() | kernel.ContractOp() | kernel.SettleOp() if (
+                    not self.layouts[op.results[0]]
+                ):
+                    pass
                 case kernel.ReduceOp():
                     self.define(op.result, self.collectives.reduce(op))
-                case kernel.ContractOp():
+                case kernel.ContractOp() if op.instruction.data == "outer":
                     self.define(op.result, self.collectives.contract(op))
-                case kernel.BarrierOp():
-                    emit_all(kernel.BarrierOp, [])
+                case kernel.ContractOp():
+                    self.define(op.result, matrices.contract(self, op))
+                case kernel.SettleOp():
+                    self.define(op.results[0], matrices.settle(self, op))
+                case kernel.BarrierOp() | kernel.CommitCopiesOp() | kernel.AwaitCopiesOp():
+                    emit_all(type(op), [], **op.params)
                 case kernel.BlockIdOp():
                     self._define(op.result, block_id := emit(kernel.BlockIdOp))
                     self.ranges[op.result] = kernel.variable(block_id, 0, self.op.grid.data - 1)
                 case kernel.SharedOp():
                     self._define(op.result, emit(kernel.SharedOp, **op.params))
                 case alu.ConstantOp():
-                    type = scalar(type_of(op.result).dtype)
-                    self._define(op.result, emit(alu.ConstantOp, value=op.value.data, type=type))
+                    element = scalar(type_of(op.result).dtype)
+                    self._define(op.result, emit(alu.ConstantOp, value=op.value.data, type=element))
                 case Op() if op.results:
                     for layout in self.layouts[op.results[0]]:
                         registers = {p: self._build(op, layout, p) for p in places(layout)}
@@ -188,20 +202,20 @@ class Distributor:
         return ()
 
     def _build_loop(self, op: scf.ForOp) -> None:
-        layouts = [self._carried_layout(result) for result in op.results]
+        carried = self._carried(op)
         start, stop = self.element_expr(op.lb), self.element_expr(op.ub)
 
         def flatten(values: Sequence[SSAValue]) -> list[Value]:
             return [
-                widen(self.register(value, layout, place), layout.lanes)
-                for value, layout in zip(values, layouts, strict=True)
+                widen(self.register(values[position], layout, place), layout.lanes)
+                for position, layout in carried.items()
                 for place in places(layout)
             ]
 
         def unflatten(values: Sequence[SSAValue], registers: Sequence[Value]) -> None:
             remaining = iter(registers)
-            for value, layout in zip(values, layouts, strict=True):
-                self.define(value, Fragment.of(layout, lambda _: next(remaining)))
+            for position, layout in carried.items():
+                self.define(values[position], Fragment.of(layout, lambda _: next(remaining)))
 
         def body(counter: Value, *state: Value) -> Sequence[Value]:
             old_counter, *old_state = op.body.block.args
@@ -227,6 +241,10 @@ def remove_dead_code(block: Block) -> None:
         previous = op.prev_op
         for inner in (inner for region in op.regions for inner in region.blocks):
             remove_dead_code(inner)
-        if op.results and not op.regions and all(x.first_use is None for x in op.results):
+        if not op.regions and all(x.first_use is None for x in op.results) and _is_optional(op):
             block.erase_op(op)
         op = previous
+
+
+def _is_optional(op: Operation) -> bool:
+    return bool(op.results) and not has_effects(op)

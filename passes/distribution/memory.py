@@ -11,7 +11,7 @@ from stepwell.dialects import alu, kernel, loops
 from stepwell.dialects.builder import Value, emit_all
 from stepwell.dialects.kernel.index import Expr
 from stepwell.dialects.kernel.layout import Layout
-from stepwell.dialects.types import BOOL, Kind, scalar, type_of, vector
+from stepwell.dialects.types import BOOL, U32, Kind, scalar, type_of, vector
 from stepwell.passes.distribution import fragments
 from stepwell.passes.distribution.addresses import at_lane, lane_stride
 from stepwell.passes.distribution.fragments import Place, lanes_from, places, widen
@@ -36,9 +36,18 @@ def load(owner: Distributor, op: kernel.LoadOp, layout: Layout, place: Place) ->
     return _access(owner, op, layout, place, read, alu.constant(True, scalar(BOOL)))[0]
 
 
+def copied_load(op: kernel.StoreOp) -> kernel.LoadOp | None:
+    """The load whose tile an asynchronous store can take straight from memory."""
+    source, (layout,) = op.value.owner, op.layouts.data
+    if not op.asynchronous.data or not isinstance(source, kernel.LoadOp):
+        return None
+    dtype = type_of(op.buffer).dtype
+    fits = type_of(source.buffer).dtype == dtype and layout.lanes * dtype.itemsize in (4, 8, 16)
+    return source if fits else None
+
+
 def store(owner: Distributor, op: kernel.StoreOp) -> None:
-    (layout,) = op.layouts.data
-    buffer, values = owner.scalar(op.buffer), owner.fragment(op.value, layout)
+    (layout,), buffer = op.layouts.data, owner.scalar(op.buffer)
     # Where several threads hold an element, the first of them stores it.
     first = sum(
         (fragments.thread_digit(owner.thread, d) * d.stride for d in layout.thread_digits), Expr()
@@ -48,6 +57,11 @@ def store(owner: Distributor, op: kernel.StoreOp) -> None:
     is_read = any(isinstance(use.operation, kernel.LoadOp) for use in op.buffer.uses)
     if is_first.constant is None and is_argument and is_read:
         emit_all(kernel.BarrierOp, [])
+
+    if source := copied_load(op):
+        loops.if_(is_first, lambda: _copy(owner, source, op))
+        return
+    values = owner.fragment(op.value, layout)
 
     def write(address: Expr, mask: Value, lanes: int, place: Place) -> Sequence[Value]:
         index, offset = owner.arithmetic.address(address)
@@ -63,6 +77,25 @@ def store(owner: Distributor, op: kernel.StoreOp) -> None:
         _access(owner, op, layout, place, write, is_first)
 
 
+def _copy(owner: Distributor, source: kernel.LoadOp, op: kernel.StoreOp) -> Sequence[Value]:
+    (layout,), buffers = op.layouts.data, (owner.scalar(op.buffer), owner.scalar(source.buffer))
+
+    def copy(address: Expr, mask: Value, lanes: int, place: Place) -> Sequence[Value]:
+        to, to_offset = owner.arithmetic.address(owner.element_expr(op.index, layout, place))
+        at, offset = owner.arithmetic.address(address)
+        if lanes * buffers[0].dtype.itemsize < 4:
+            bits = kernel.load(buffers[1], at, mask, dtype=U32, offset=offset)
+            kernel.store(buffers[0], to, bits, offset=to_offset)
+        else:
+            operands = [buffers[0], to, buffers[1], at, *([] if mask.constant else [mask])]
+            emit_all(kernel.CopyAsyncOp, operands, count=lanes, offsets=(to_offset, offset))
+        return []
+
+    for place in places(layout):
+        _access(owner, source, layout, place, copy, alu.constant(True, scalar(BOOL)), repeats=False)
+    return ()
+
+
 def _access(
     owner: Distributor,
     op: kernel.LoadOp | kernel.StoreOp,
@@ -70,7 +103,10 @@ def _access(
     place: Place,
     touch: Callable[[Expr, Value, int, Place], Sequence[Value]],
     enabled: Value,
+    *,
+    repeats: bool = True,
 ) -> Sequence[Value]:
+    """Touches a register's memory. With `repeats`, one element may stand for all the lanes."""
     lanes, conditions = layout.lanes, _conjuncts(op.mask) if op.mask else []
 
     def by_lane() -> Sequence[Value]:
@@ -87,6 +123,8 @@ def _access(
 
     address = owner.expr(op.index, layout, place, lanes) if lanes > 1 else None
     if address is None or not _is_whole(owner, op, address, lanes):
+        return by_lane()
+    if not repeats and not lane_stride(address):
         return by_lane()
     mask, is_uniform = enabled, True
     for condition in conditions:

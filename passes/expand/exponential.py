@@ -66,6 +66,14 @@ def exp(target: Capabilities, x: Value) -> Value:
     return keeping_nan(target, x, polynomial(r, coefficients.EXP[x.dtype]) * scale)
 
 
+def exp2(target: Capabilities, x: Value) -> Value:
+    format = FORMATS[x.dtype]
+    bounded = at_least(x, -format.bias)
+    n, scale = _nearest_power(target, bounded * LN2)
+    r = opaque(target, bounded - n) * LN2
+    return keeping_nan(target, x, polynomial(r, coefficients.EXP[x.dtype]) * scale)
+
+
 def exp_of_sum(target: Capabilities, large: Value, small: Value) -> Value:
     """exp(large + small), for finite terms, without the error of rounding their sum."""
     x, (high, low) = large + small, split_ln2(large.dtype)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from stepwell.dialects import alu
-from stepwell.dialects.builder import Value
+from stepwell.dialects import alu, kernel
+from stepwell.dialects.builder import Value, emit
 from stepwell.dialects.types import BF16, F32, I32, DType
+from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.expand.floats import (
     as_float,
     is_nan,
@@ -28,8 +29,17 @@ def _bf16_carried(x: Value) -> Value:
     return alu.select(is_nan(x), _INFINITY | _QUIET, _carried(unsigned(x), 16))
 
 
-def rounded(x: Value, dtype: DType) -> Value:
+def _narrowed(low: Value, high: Value, dtype: DType) -> Value:
+    return emit(kernel.NarrowOp, low, high, format="bf16" if dtype == BF16 else "f16")
+
+
+def rounded(target: Capabilities, x: Value, dtype: DType) -> Value:
     """The nearest number of type `dtype`."""
+    if "narrow" in target.instructions:
+        zero = alu.constant_like(0, x)
+        if dtype == BF16:
+            return as_float(_narrowed(zero, x, dtype))
+        return decode(target, _narrowed(x, zero, dtype), dtype)
     if dtype == BF16:
         return as_float(_bf16_carried(x) & -1 << 16)
     size = magnitude(x)
@@ -42,8 +52,28 @@ def rounded(x: Value, dtype: DType) -> Value:
     return signed_like(as_float(bits), x)
 
 
-def encode(x: Value, dtype: DType, *, is_rounded: bool) -> Value:
+def unrounded(x: Value, dtype: DType) -> Value:
+    """What an instruction rounded to give `x`, or else `x`."""
+    is_decoded = alu.is_op(x, alu.bitcast) if dtype == BF16 else isinstance(x.op, kernel.WidenOp)
+    word = x.operands[0] if is_decoded else x
+    if isinstance(word.op, kernel.NarrowOp) and kernel.HALVES[word.op.format.data] == dtype:
+        return word.operands[dtype == BF16]
+    return x
+
+
+def undecoded(x: Value, dtype: DType) -> Value | None:
+    """The bits that `x` was decoded from, if that is evident."""
+    if dtype != BF16:
+        return x.operands[0] if isinstance(x.op, kernel.WidenOp) else None
+    shifted = x.operands[0] if alu.is_op(x, alu.bitcast) else x
+    is_decoded = alu.is_op(shifted, alu.shl) and shifted.operands[1].constant == 16
+    return unsigned(shifted.operands[0]) if is_decoded else None
+
+
+def encode(target: Capabilities, x: Value, dtype: DType, *, is_rounded: bool) -> Value:
     """The 16 bits of `x`, rounded to `dtype`."""
+    if "narrow" in target.instructions and (not is_rounded or unrounded(x, dtype) is not x):
+        return _narrowed(unrounded(x, dtype), alu.constant_like(0, x), dtype)
     if dtype == BF16:
         return (unsigned(x) if is_rounded else _bf16_carried(x)) >> 16
     size = magnitude(x)
@@ -55,10 +85,12 @@ def encode(x: Value, dtype: DType, *, is_rounded: bool) -> Value:
     return unsigned(bits) | unsigned(x) >> 16 & 0x8000
 
 
-def decode(bits: Value, dtype: DType) -> Value:
+def decode(target: Capabilities, bits: Value, dtype: DType) -> Value:
     """The number whose bits are the lowest 16 of `bits`."""
     if dtype == BF16:
         return as_float(bits << 16)
+    if "narrow" in target.instructions:
+        return emit(kernel.WidenOp, bits)
     size = signed(bits) & 0x7FFF
     normal = alu.select(size < 0x7C00, (size << 13) + _REBIAS, size << 13 | _INFINITY)
     denormal = signed(alu.convert(size, dtype=F32) * 2.0**-24)

@@ -42,6 +42,7 @@ _FLOAT: Expansions = {
     alu.rem: remainder.remainder,
     alu.rsqrt: exponential.rsqrt,
     alu.exp: exponential.exp,
+    alu.exp2: exponential.exp2,
     alu.expm1: exponential.expm1,
     alu.logistic: exponential.logistic,
     alu.tanh: exponential.tanh,

@@ -34,6 +34,7 @@ from stepwell.dialects.types import (
     type_of,
 )
 from stepwell.passes.base import KernelPass
+from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.expand import halves
 from stepwell.passes.expand.floats import unsigned
 
@@ -48,7 +49,7 @@ _CLOSED = {alu.max_, alu.min_, alu.sign, alu.rem, alu.select}
 _CLOSED_INTEGER = _CLOSED | _BITWISE | {alu.shr}
 _CLOSED_FLOAT = _CLOSED | {alu.neg, alu.abs_, alu.floor, alu.ceil, alu.trunc, alu.round_}
 
-_PRECISIONS = {BF16: "bf16", F16: "tf32"}
+_PRECISIONS = {BF16: "bf16", F16: "f16"}
 """The format of a matrix instruction that holds each type's numbers exactly."""
 
 
@@ -67,7 +68,7 @@ class ExpandTypes(KernelPass):
                 "  hint: convert to a 32-bit type, or use another device"
             )
         if lacking:
-            replace_body(kernel, rebuild(kernel.body, _Widening().rule))
+            replace_body(kernel, rebuild(kernel.body, _Widening(self.target).rule))
 
 
 def _dtype(value: SSAValue) -> DType:
@@ -86,6 +87,7 @@ def _wrapped(x: Value, dtype: DType) -> Value:
 
 @dataclass
 class _Widening:
+    target: Capabilities
     loose: set[SSAValue] = field(default_factory=set)
     """The original values whose replacements are loose."""
 
@@ -93,7 +95,8 @@ class _Widening:
         if original not in self.loose:
             return x
         dtype = _dtype(original)
-        return halves.rounded(x, dtype) if category(dtype) == "f" else _wrapped(x, dtype)
+        is_float = category(dtype) == "f"
+        return halves.rounded(self.target, x, dtype) if is_float else _wrapped(x, dtype)
 
     def rule(self, op: Operation, operands: list[Value]) -> Value | Sequence[Value] | None:
         assert isinstance(op, Op)
@@ -143,9 +146,9 @@ class _Widening:
             if source not in _HELD_IN:
                 return alu.bitcast(x, dtype=dtype), True
             if category(source) == "f":
-                x = halves.encode(x, source, is_rounded=is_exact)
+                x = halves.encode(self.target, x, source, is_rounded=is_exact)
             if category(dtype) == "f":
-                return halves.decode(unsigned(x), dtype), True
+                return halves.decode(self.target, unsigned(x), dtype), True
             return alu.bitcast(x, dtype=_held(dtype)), category(source) == "f" and dtype == U16
 
         if source == F64 and dtype == F16:

@@ -45,8 +45,8 @@ class _Fuser:
         results, reusable = set(map(storage, yielded(region))), set(writable)
 
         def overwrites(group: Group) -> Iterable[SSAValue]:
-            if group.scatter and isinstance(update := group.scatter.value.owner, tensor.ScatterOp):
-                yield update.x
+            if group.update:
+                yield group.update.x
             types = {type_of(use.value) for use in group.stores if use.value in results}
             yield from (x for x in group.buffers if x in reusable and type_of(x) in types)
 

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
+from stepwell.dialects import tensor
 from stepwell.dialects.kernel import index as indices
 from stepwell.dialects.kernel.index import LIMIT, Apply, Expr, Var
 from stepwell.dialects.types import Shape, type_of
@@ -51,7 +52,10 @@ class Group:
 
     opaque: Operation | None = None
     axes: list[Var] = field(default_factory=list)
-    reduced: set[Var] = field(default_factory=set)
+    inner: set[Var] = field(default_factory=set)
+    """The axes that one block covers whole: above all, those that are reduced."""
+    stream: Expr | None = None
+    """In attention, the position along the scores that are summed over."""
     stores: list[Use] = field(default_factory=list)
     reductions: list[Use] = field(default_factory=list)
     contractions: list[Use] = field(default_factory=list)
@@ -69,13 +73,22 @@ class Group:
     _splits: dict[Var, Expr] = field(default_factory=dict)
     _numbers: Iterator[int] = field(default_factory=itertools.count)
 
-    def new_axis(self, extent: int, *, reduced: bool = False) -> Expr:
+    @property
+    def parallel(self) -> set[Var]:
+        return set(self.axes) - self.inner
+
+    @property
+    def update(self) -> tensor.ScatterOp | None:
+        op = self.scatter.value.owner if self.scatter else None
+        return op if isinstance(op, tensor.ScatterOp) else None
+
+    def new_axis(self, extent: int, *, is_inner: bool = False) -> Expr:
         if extent == 1:
             return indices.ZERO
         axis = Var(next(self._numbers), 0, extent - 1)
         self.axes.append(axis)
-        if reduced:
-            self.reduced.add(axis)
+        if is_inner:
+            self.inner.add(axis)
         return indices.of(axis)
 
     def new_index(self, shape: Shape) -> Index:
@@ -103,8 +116,8 @@ class Group:
         halves = [Var(next(self._numbers), 0, n - 1) for n in (extent(axis) // minor, minor)]
         place = self.axes.index(axis)
         self.axes[place : place + 1] = halves
-        if axis in self.reduced:
-            self.reduced = self.reduced - {axis} | set(halves)
+        if axis in self.inner:
+            self.inner = self.inner - {axis} | set(halves)
         split = {axis: indices.of(halves[0]) * minor + indices.of(halves[1])}
         self._splits = {old: new.substitute(split) for old, new in self._splits.items()} | split
 

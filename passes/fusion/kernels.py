@@ -49,11 +49,9 @@ class KernelWriter:
         counters = [op.step for op in self.ops if isinstance(op, tensor.CounterOp)]
         self.inputs = list(dict.fromkeys([use.value for use in loads] + counters))
         self.ties = [-1] * len(self.stores)
-        if group.scatter:
-            update = group.scatter.value.owner
-            assert isinstance(update, tensor.ScatterOp)
+        if group.scatter and group.update:
             self.ties[self.stores.index(group.scatter)] = len(self.inputs)
-            self.inputs.append(update.x)
+            self.inputs.append(group.update.x)
         if not group.contractions:
             conditions = [guard for use in self.uses for guard in use.guards]
             counted = [
@@ -62,7 +60,7 @@ class KernelWriter:
             accesses = [use.position for use in loads + self.stores if use is not group.scatter]
             scattered = group.scatter.index if group.scatter else ()
             group.refine([*accesses, *conditions, *counted, *scattered], smallest=_SHORTEST_ROW)
-        self.bundles = self._bundle_axes()
+        self.bundles = domains.bundles(group)
         self.shape = tuple(map(volume, self.bundles))
         self.variables: dict[Var, Expr] = {}
         self.tiles: dict[Use, Value] = {}
@@ -70,22 +68,6 @@ class KernelWriter:
         """The integer tiles that are index expressions."""
         self.arguments: dict[SSAValue, Value] = {}
         self.loads: dict[tuple[Value, Value, Value], Value] = {}
-
-    def _bundle_axes(self) -> list[list[Var]]:
-        """The group's axes that make up each axis of the kernel: one for each role in a product."""
-        group = self.group
-        if not group.contractions:
-            return [[axis] for axis in group.axes]
-        first = group.contractions[0]
-        assert isinstance(first.value.owner, tensor.DotOp)
-        positions = domains.roles(first, first.value.owner)
-        positions += dict.fromkeys(
-            group.resolve(u.reduced) for u in group.contractions if u.reduced
-        )
-        by_weight = [sorted(p.terms, key=lambda term: -abs(term[1])) for p in positions]
-        bundles = [[var for var, _ in terms if isinstance(var, Var)] for terms in by_weight]
-        rest = [[axis] for axis in group.axes if all(axis not in bundle for bundle in bundles)]
-        return [bundle for bundle in rest + bundles if bundle]
 
     def write(self) -> Region:
         new = [value for value, tie in zip(self.outputs, self.ties, strict=True) if tie < 0]
@@ -151,7 +133,7 @@ class KernelWriter:
         self, target: Value, at: Expr, x: Value, use: Use, *guards: Expr, combine: str = "set"
     ) -> None:
         spanned = self.group.spanned(use.index)
-        repeated = [axis for axis in self.group.axes if axis not in spanned | self.group.reduced]
+        repeated = [axis for axis in self.group.axes if axis not in spanned | self.group.inner]
         mask = kernel.test(*guards) & self._test(-indices.of(axis) for axis in repeated)
         x = _recode(x, target.dtype)
         if self.shape:
@@ -248,6 +230,14 @@ class KernelWriter:
         x, y = (
             kernel.variable(v) if v.constant is not None else self.formulas.get(v) for v in operands
         )
+        if row in (alu.lt, alu.le) and (known := x or y) and known.terms:
+            # Data compares with a coordinate as it does when clamped to just outside its range.
+            x, y = (
+                expr or kernel.variable(v).clamp(known.low - 1, known.high + 1)
+                if expr or v.type.size == 1 or (self.group.stream and v.type.size < max(self.shape))
+                else None
+                for expr, v in zip((x, y), operands, strict=True)
+            )
         if x is None or y is None:
             return None
         if row in _COMMUTING and not x.terms:

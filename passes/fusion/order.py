@@ -81,4 +81,4 @@ def _reads(group: Group) -> set[SSAValue]:
     if group.opaque:
         return set(group.opaque.operands)
     read = group.buffers.keys() - {store.value for store in group.stores}
-    return read | set(group.scatter.value.owner.operands[:1]) if group.scatter else read  # type: ignore[union-attr]
+    return read | {group.update.x} if group.update else read

@@ -7,7 +7,7 @@ every group that uses it, or it is stored: by a group that *adopts* it, or by a 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from xdsl.ir import Operation, SSAValue
 
@@ -16,7 +16,7 @@ from stepwell.dialects.kernel.index import Var
 from stepwell.dialects.op import has_effects
 from stepwell.dialects.types import Kind, type_of
 from stepwell.passes.capabilities import Capabilities
-from stepwell.passes.fusion import access, domains
+from stepwell.passes.fusion import access, domains, streams
 from stepwell.passes.fusion.groups import Group, Use, distinct, volume
 from stepwell.passes.fusion.order import Order
 from stepwell.passes.fusion.recipes import POINTWISE, Recipes
@@ -32,13 +32,14 @@ def partition(
     ops: Sequence[Operation], results: Sequence[SSAValue], target: Capabilities
 ) -> list[Group]:
     """The groups of a block, consumers first."""
-    recipes, apart = Recipes(ops, target), set[SSAValue]()
+    recipes, apart, streamed = Recipes(ops, target), set[SSAValue](), streams.find(ops, target)
     while True:
-        sweep = _Sweep(target, recipes, apart)
+        sweep = _Sweep(target, recipes, apart, streamed.keys())
         sweep.run(ops, results)
-        if sweep.conflicts <= apart:
+        if sweep.conflicts <= apart and not sweep.unstreamable:
             return sweep.order.groups
         apart |= sweep.conflicts
+        streamed = {x: s for x, s in streamed.items() if s.isdisjoint(sweep.unstreamable)}
 
 
 def storage(value: SSAValue) -> SSAValue:
@@ -55,8 +56,12 @@ def _viewed(value: SSAValue) -> SSAValue:
 
 
 class _Sweep:
-    def __init__(self, target: Capabilities, recipes: Recipes, apart: set[SSAValue]) -> None:
-        self.target, self.recipes = target, recipes
+    def __init__(
+        self, target: Capabilities, recipes: Recipes, apart: Set[SSAValue], streamed: Set[SSAValue]
+    ) -> None:
+        self.target, self.recipes, self.streamed = target, recipes, streamed
+        self.unstreamable: set[SSAValue] = set()
+        """Streamed values that some group turned out to have no place for."""
         self.apart = apart
         """Values that get a kernel of their own."""
         self.conflicts: set[SSAValue] = set()
@@ -86,8 +91,7 @@ class _Sweep:
                     group.consumers.update(last_effect)
                     last_effect = [group]
         for group in self.order.groups:
-            update = group.scatter.value.owner if group.scatter else None
-            if isinstance(update, tensor.ScatterOp):
+            if update := group.update:
                 uses = self.uses[storage(update.x)]
                 if any(use.group is group and use.operands is None for use in uses):
                     self.conflicts.update(map(_viewed, update.operands[1:]))
@@ -96,7 +100,13 @@ class _Sweep:
         value = op.results[0]
         uses = distinct(self.uses[value])
         is_needed_whole = value in self.whole
-        if isinstance(op, (tensor.ViewOp, *_SOURCELESS)):
+        if value in self.streamed:
+            for use in uses:
+                if self.may_stream(use, op):
+                    self.compute(use, op)
+                else:
+                    self.unstreamable.add(value)
+        elif isinstance(op, (tensor.ViewOp, *_SOURCELESS)):
             for use in uses:
                 self.compute(use, op)
             if is_needed_whole:
@@ -121,11 +131,13 @@ class _Sweep:
             return False
         if isinstance(op, _COMBINING):
             # Never twice; but a group may take the result apart, as a recurrent cell does.
-            fits = all(domains.admits(use, op, self.target) for use in uses)
+            fits = all(self.admits(use, op) for use in uses)
             elements = sum(volume(use.group.spanned(use.index)) for use in uses)
             return fits and elements <= type_of(value).size and len({u.group for u in uses}) <= 1
         if sum(map(domains.evaluations, uses)) <= type_of(value).size:
             return True
+        if self.recipes[value].cost > 1 and any(map(domains.is_redone_at_each_step, uses)):
+            return False
         if any(use.is_factor and domains.evaluations(use) > type_of(value).size for use in uses):
             return self.recipes.is_free(value)
         return self.recipes.is_cheap(value) or self.recipes[value].cost == 0
@@ -136,17 +148,25 @@ class _Sweep:
         if use.guards or not domains.covers(use) or not self.has_room(group, op, stores=True):
             return False
         if isinstance(op, _COMBINING):
-            return domains.admits(use, op, self.target)
+            return self.admits(use, op)
         sources = [source.owner for source in self.recipes[value].sources]
         if group.reductions and any(isinstance(source, tensor.DotOp) for source in sources):
             return False  # It is stored either way, so let it be the contraction's epilogue.
-        if group.contractions and not group.spanned(use.index).isdisjoint(group.reduced):
+        reduced = group.spanned(each.reduced for each in group.contractions if each.reduced)
+        if not group.spanned(use.index).isdisjoint(reduced):
             return False
         missing: set[Var] = set(group.axes) - group.spanned(use.index)
         rows = {access.combined_extent(s) for s in sources if isinstance(s, tensor.ReduceOp)}
-        return missing <= group.reduced or (not group.reduced and volume(missing) in rows)
+        return missing <= group.inner or (not group.inner and volume(missing) in rows)
 
     # May we?
+
+    def admits(self, use: Use, op: domains.Combining) -> bool:
+        return domains.admits(use, op, reads_stream=not self.streamed.isdisjoint(op.operands))
+
+    def may_stream(self, use: Use, op: Operation) -> bool:
+        fits = domains.admits_scores(use) if isinstance(op, tensor.DotOp) else True
+        return fits and use.value not in self.apart and self.has_room(use.group, op)
 
     def has_room(self, group: Group, op: Operation, *, stores: bool = False) -> bool:
         value, buffers = op.results[0], group.buffers
@@ -157,7 +177,7 @@ class _Sweep:
 
     def bindings(self, value: SSAValue) -> int:
         is_free = isinstance(value.owner, _SOURCELESS) or type_of(value).kind is Kind.SCALAR
-        return 0 if is_free else self.target.bindings(type_of(value))
+        return 0 if is_free or value in self.streamed else self.target.bindings(type_of(value))
 
     def readers(self, value: SSAValue) -> list[Group]:
         return [use.group for use in self.uses[value]] + self.whole.get(value, [])
@@ -186,9 +206,12 @@ class _Sweep:
         return [
             Use(other.group, value, other.index)
             for other in self.stored[self.likeness(op)][-4:][::-1]
-            if isinstance(owner := other.value.owner, Operation)
-            and not isinstance(op, tensor.DotOp)
-            and (not sources.isdisjoint(self.large_sources(owner)) or type_of(value).size == 1)
+            if not isinstance(op, tensor.DotOp)
+            and other.group.stream is None
+            and (
+                type_of(value).size == 1
+                or any(not sources.isdisjoint(self.recipes[x].sources) for x in other.group.buffers)
+            )
         ]
 
     def large_sources(self, op: Operation) -> set[SSAValue]:
@@ -222,12 +245,14 @@ class _Sweep:
     def compute(self, use: Use, op: Operation) -> None:
         group = use.group
         if isinstance(op, _COMBINING):
-            domains.admit(use, op)
+            streamed = (i for i, operand in enumerate(op.operands) if operand in self.streamed)
+            domains.admit(use, op, streamed=next(streamed, None))
             group.time = self.time
         group.size += not isinstance(op, tensor.ViewOp)
         if all(store.value is not use.value for store in group.stores):
             group.buffers.pop(use.value, None)
         for operand in access.expand(use, op):
+            operand.is_factor &= operand.value not in self.streamed
             self.uses[operand.value].append(operand)
             source = _viewed(operand.value)
             group.buffers[source] = self.bindings(source)

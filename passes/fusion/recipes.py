@@ -26,8 +26,10 @@ POINTWISE = (
 # Rough instruction counts; every other op is one.
 _COSTS = {
     **dict.fromkeys(["div", "sqrt", "rsqrt", "rem"], 4),
-    **dict.fromkeys(["exp", "log", "tanh", "logistic", "expm1", "log1p", "erf", "erfc"], 12),
-    **dict.fromkeys(["pow", "sin", "cos", "tan", "atan2"], 60),
+    **dict.fromkeys(
+        ["exp", "exp2", "log", "tanh", "logistic", "expm1", "log1p", "erf", "erfc"], 12
+    ),
+    **dict.fromkeys(["pow", "sin", "cos", "tan", "atan2"], 80),
 }
 _MOST_SOURCES = 6
 

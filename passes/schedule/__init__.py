@@ -18,5 +18,5 @@ class ChooseSchedules(KernelPass):
 
     def transform(self, kernel: KernelOp) -> None:
         if not kernel.schedule.data.axes:
-            schedule = self.target.choose_schedule(Domain(kernel), self.target)
+            schedule = next(self.target.propose_schedules(Domain(kernel), self.target))
             kernel.schedule = ScheduleParam(schedule)

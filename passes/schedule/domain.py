@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from stepwell.dialects import alu, kernel
 from stepwell.dialects.kernel import index as indices
 from stepwell.dialects.kernel.index import LIMIT, Expr, Var
-from stepwell.dialects.types import Kind, Shape, Type, type_of
+from stepwell.dialects.types import F32, Kind, Shape, Type, type_of
 
 
 def axes_of(value: SSAValue) -> Shape:
@@ -77,6 +77,8 @@ class Factor:
     loads: list[Access]
     cost: int
     """How many ops compute it from the loads."""
+    is_plain: bool
+    """Whether memory has it in the format of its contraction's precision."""
 
     def is_contiguous(self, axis: int, width: int = 4, *, aligned: bool = False) -> bool:
         """As for the largest loads that it is made from."""
@@ -95,6 +97,13 @@ class Product:
     column: int | None
     depth: int
 
+    @property
+    def format(self) -> str | None:
+        """That in which tensor cores may read the factors, unless they must stay exact."""
+        precision = self.op.precision.data
+        is_coarse = precision in kernel.FACTOR_STORAGE and type_of(self.op.total).dtype == F32
+        return precision if is_coarse else None
+
 
 class Domain:
     def __init__(self, op: kernel.KernelOp) -> None:
@@ -106,7 +115,18 @@ class Domain:
             x for x in self.ops if isinstance(x, kernel.ReduceOp | kernel.ContractOp)
         ]
         self.reduced = sorted({axis for x in self.reductions for axis in x.axes.data})
-        self.parallel = [axis for axis in range(len(self.extents)) if axis not in self.reduced]
+        self.scores = [
+            x
+            for x in self.reductions
+            if isinstance(x, kernel.ContractOp) and set(axes_of(x.result)) & set(self.reduced)
+        ]
+        """In attention, the contractions whose results are reduced in turn."""
+        outer = axes_of(self.scores[0].result) if self.scores else range(len(self.extents))
+        self.parallel = [axis for axis in outer if axis not in self.reduced]
+        self.stream = next((axis for axis in outer if self.scores and axis in self.reduced), None)
+        """The axis along which they are."""
+        self.features = sorted({*range(len(self.extents))} - {*self.parallel, *self.reduced})
+        """The axes of attention's results that its scores lack. A block covers them whole."""
         self._unknowns: dict[SSAValue, Expr] = {}
 
     def size(self, axes: Iterable[int]) -> int:
@@ -116,7 +136,7 @@ class Domain:
     def accesses(self) -> list[Access]:
         return [
             Access(
-                op, self._expr(op.index), axes_of(op.results[0] if op.results else op.operands[2])
+                op, self.expr(op.index), axes_of(op.results[0] if op.results else op.operands[2])
             )
             for op in self.ops
             if isinstance(op, kernel.LoadOp | kernel.StoreOp)
@@ -125,6 +145,12 @@ class Domain:
     @cached_property
     def products(self) -> list[Product]:
         return [self._product(op) for op in self.reductions if isinstance(op, kernel.ContractOp)]
+
+    @cached_property
+    def queries(self) -> int | None:
+        """The axis along which attention's scores have their rows, unless there is one row."""
+        scores = next(product for product in self.products if product.op in self.scores)
+        return scores.row if scores.column == self.stream else scores.column
 
     @cached_property
     def arithmetic(self) -> list[Operation]:
@@ -181,10 +207,11 @@ class Domain:
                 stack += () if isinstance(op, kernel.ReduceOp | kernel.ContractOp) else op.operands
         return sorted(found, key=self.positions.__getitem__)
 
-    def _expr(self, value: SSAValue) -> Expr:
+    def expr(self, value: SSAValue) -> Expr:
+        """An index or a test, in the variables of `Access.address`."""
         op = value.owner
-        if isinstance(op, kernel.IndexOp):
-            return op.over([self._expr(x) for x in op.inputs])
+        if isinstance(op, kernel.FormulaOp):
+            return op.over([self.expr(x) for x in op.inputs])
         if isinstance(op, kernel.IotaOp):
             (axis,) = axes_of(value)
             return indices.of(Var(axis, 0, self.extents[axis] - 1))
@@ -194,13 +221,22 @@ class Domain:
         return self._unknowns.setdefault(value, indices.of(unknown))
 
     def _product(self, op: kernel.ContractOp) -> Product:
-        lhs, rhs = self._factor(op.lhs), self._factor(op.rhs)
+        lhs, rhs = (self._factor(x, op.precision.data) for x in (op.lhs, op.rhs))
         row = max(set(lhs.axes) - set(rhs.axes) - set(op.axes.data), default=None)
         column = max(set(rhs.axes) - set(lhs.axes) - set(op.axes.data), default=None)
         return Product(op, lhs, rhs, row, column, op.axes.data[-1])
 
-    def _factor(self, value: SSAValue) -> Factor:
+    def _factor(self, value: SSAValue, precision: str) -> Factor:
         cone = self.cone([value])
         loads = [access for access in self.accesses if access.op in cone]
         cost = sum(isinstance(op, alu.AluOp | kernel.TestOp) for op in cone)
-        return Factor(self.positions[cone[-1]], axes_of(value), loads, cost)
+        stored = kernel.FACTOR_STORAGE.get(precision, F32)
+        # Decoding takes a shift and a cast for bf16, and one op for f16.
+        decoding = {"bf16": 2, "f16": 1}.get(precision, 0)
+        source, steps = value, 0
+        while isinstance(source.owner, alu.AluOp | kernel.WidenOp):
+            source, steps = source.owner.operands[0], steps + 1
+        load = source.owner
+        is_stored = isinstance(load, kernel.LoadOp) and type_of(load.buffer).dtype == stored
+        is_plain = is_stored and steps == decoding and axes_of(source) == axes_of(value)
+        return Factor(self.positions[cone[-1]], axes_of(value), loads, cost, is_plain)

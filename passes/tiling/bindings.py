@@ -30,6 +30,12 @@ class Division:
     def steps(self) -> int:
         return -(-self.extent // self.factors.step)
 
+    def threads_only(self) -> Division:
+        """A tile of one element for each of the threads along the axis."""
+        factors = Factors(subgroup=self.factors.subgroup, lane=self.factors.lane)
+        digits = tuple(digit for digit in self.digits if digit.owner == THREAD)
+        return replace(self, factors=factors, digits=digits)
+
 
 @dataclass(frozen=True, eq=False)
 class Binding:
@@ -105,6 +111,17 @@ def layout(divisions: Iterable[Division], rank: int) -> Layout:
     return Layout(tuple(axes))
 
 
+def as_matrix_factor(layout: Layout, contracted: Collection[int]) -> Layout:
+    """A matrix instruction wants the columns of its right factor held as it holds rows."""
+    axes = [
+        (*digits[:-2], Digit(THREAD, 8, 4)) if digits and digits[-1].size == 2 else digits
+        for digits in layout.axes
+    ]
+    for axis in contracted:
+        axes[axis] = (*layout.axes[axis][:-1], Digit(VECTOR, 2))
+    return Layout(tuple(axes))
+
+
 def walk(
     division: Division,
     start: Expr,
@@ -117,7 +134,8 @@ def walk(
     """Runs `body` for the steps from `start` to `stop`, counted from the coordinate `base`."""
     step = division.factors.step
     full = division.extent // step
-    if division.factors.peel and base == ZERO and stop.high > full > 0:
+    can_peel = division.factors.peel and base == ZERO and not (state and stop.terms)
+    if can_peel and stop.high > full > 0:
         state = _loop(division, start, stop.at_most(full), state, body, base, depth)
 
         def tail() -> State:

@@ -15,11 +15,13 @@ from xdsl.ir import Operation, SSAValue
 from stepwell.dialects import alu, kernel, loops
 from stepwell.dialects.builder import Value, builder, emit
 from stepwell.dialects.kernel.index import ZERO, Expr
-from stepwell.dialects.types import Shape, category, type_of
+from stepwell.dialects.types import category, type_of
 from stepwell.passes.expand import legal
 from stepwell.passes.schedule.domain import axes_of
 from stepwell.passes.tiling import bindings
 from stepwell.passes.tiling.bindings import Binding, Bindings, State
+from stepwell.passes.tiling.online import Online
+from stepwell.passes.tiling.supports import relevant_steps
 
 if TYPE_CHECKING:
     from stepwell.passes.tiling.tiler import Tiler
@@ -32,12 +34,14 @@ _LONGEST_CHAIN = 64
 
 class Reductions:
     def __init__(self, tiler: Tiler) -> None:
-        self.tiler = tiler
+        self.tiler, self.instruction = tiler, tiler.schedule.instruction
+        self.online = Online(tiler)
         self.levels: dict[Operation, int] = {}
-        """How many reductions lead up to each. Those on one level are independent."""
+        """How many loops lead up to each reduction. Those on one level can share theirs."""
         for op in tiler.domain.reductions:
-            earlier = [self.levels[x] for x in tiler.domain.cone(op.operands) if x in self.levels]
-            self.levels[op] = max(earlier, default=0) + 1
+            earlier = (x for x in tiler.domain.cone(op.operands) if x in self.levels)
+            levels = (self.levels[x] + (x not in self.online.peaks) for x in earlier)
+            self.levels[op] = max(levels, default=0)
 
     def __contains__(self, op: Operation) -> bool:
         return op in self.levels
@@ -48,42 +52,62 @@ class Reductions:
         tiler, kinship = self.tiler, self._kinship(first)
         ops = [op for op in tiler.domain.reductions if self._kinship(op) == kinship]
         axes = sorted(first.axes.data, key=lambda axis: -tiler.divisions[axis].preference)
-        full = {**bound, **{axis: Binding(tiler.divisions[axis], ZERO, 0) for axis in axes}}
+        bound = {**tiler.held, **bound}
         for earlier in tiler.domain.cone(x for op in ops for x in op.operands):
-            if earlier in self and set(axes_of(earlier.results[0])) <= bound.keys():
+            is_ready = earlier in self and set(axes_of(earlier.results[0])) <= bound.keys()
+            if is_ready and earlier not in ops:
                 tiler.value(earlier.results[0], bound)
 
-        initial = []
-        for op in ops:
-            dtype = type_of(op.result).dtype
-            type = tiler.tile_type(self._accumulated(op), full, dtype)
-            initial.append(alu.constant(alu.identity(_kind(op), dtype), type))
-        totals = self._sweep(ops, axes, bound, initial, initial)
-        for op, total in zip(ops, totals, strict=True):
-            if across := tuple(axis for axis in op.axes.data if total.shape[axis] > 1):
-                layouts = (tiler.layout(self._accumulated(op), full),)
-                total = emit(kernel.ReduceOp, total, kind=_kind(op), axes=across, layouts=layouts)
+        shapes, initial = [self.accumulator(op, bound) for op in ops], []
+        for op, shape in zip(ops, shapes, strict=True):
+            type = tiler.tile_type(shape, shape, type_of(op.result).dtype)
+            initial.append(alu.constant(alu.identity(_kind(op), type.dtype), type))
+        totals = dict(zip(ops, self._sweep(ops, axes, bound, initial, initial), strict=True))
+        for op, shape in zip(ops, shapes, strict=True):
+            total = totals[op]
+            if self._is_pending(op):
+                total = emit(kernel.SettleOp, total)
+            total = self.online.finish(op, total, totals, bound)
+            if not tiler.schedule.epilogue.axes:
+                total = self.across(op, total, shape)
             tiler.remember(op.result, bound, total)
 
+    def accumulator(self, op: Reduction, bound: Bindings) -> Bindings:
+        """The axes along which an accumulator varies."""
+        divisions = [self.tiler.divisions[axis] for axis in op.axes.data]
+        if self._uses_instruction(op) or (op in self.online.peaks and self.instruction != "none"):
+            is_spread = self.instruction == "outer" and isinstance(op, kernel.ContractOp)
+            divisions = [division.threads_only() for division in divisions if is_spread]
+        own = {axis: bound[axis] for axis in axes_of(op.result)}
+        return own | {division.axis: Binding(division, ZERO, 0) for division in divisions}
+
+    def across(self, op: Reduction, x: Value, shape: Bindings) -> Value:
+        """Combines the elements of a tile that lie along a reduction's axes."""
+        if not (axes := tuple(axis for axis in op.axes.data if x.shape[axis] > 1)):
+            return x
+        layouts = (self.tiler.layout(shape, shape),)
+        return emit(kernel.ReduceOp, x, kind=_kind(op), axes=axes, layouts=layouts)
+
     def _kinship(self, op: Reduction) -> object:
-        return self.levels[op], op.axes.data, axes_of(op.result)
+        return self.levels[op], op.axes.data, set(axes_of(op.result)) - self.tiler.held.keys()
 
     def _uses_instruction(self, op: Reduction) -> bool:
-        return isinstance(op, kernel.ContractOp) and self.tiler.schedule.instruction != "none"
+        return isinstance(op, kernel.ContractOp) and self.instruction != "none"
 
-    def _accumulated(self, op: Reduction) -> Shape:
-        """The axes along which an accumulator varies."""
-        return axes_of(op.result) + (() if self._uses_instruction(op) else op.axes.data)
+    def _is_pending(self, op: Reduction) -> bool:
+        """Whether a step's instructions may still be at work when the next step starts."""
+        return self._uses_instruction(op) and self.tiler.stages.lag > 0
 
     def _sweep(
         self, ops: list[Reduction], axes: Sequence[int], bound: Bindings, state: State, zeros: State
     ) -> State:
         tiler = self.tiler
         if not axes:
-            return [self._accumulate(op, x, bound) for op, x in zip(ops, state, strict=True)]
+            return self._step(dict(zip(ops, state, strict=True)), bound)
         division = tiler.divisions[axes[0]]
         is_sum = any(isinstance(op, kernel.ReduceOp) and op.kind.data == "add" for op in ops)
         is_sum = is_sum and any(category(x.dtype) == "f" for x in state)
+        is_sum = is_sum and tiler.domain.stream is None
 
         def merged(state: State, parts: State) -> State:
             return [self._combine(*each) for each in zip(ops, state, parts, strict=True)]
@@ -96,9 +120,13 @@ class Reductions:
         def step(binding: Binding, state: State) -> State:
             return tiler.unroll(binding, (), bound, state, inner)
 
-        operands = [x for op in ops for x in op.operands]
-        if fetched := tiler.stages.pipelined(operands, division):
-            return tiler.stages.pipeline(fetched, division, bound, state, step)
+        if division.steps > 1:
+            steps = relevant_steps(tiler, division.axis, bound)
+            operands = [x for op in ops for x in op.operands]
+            if fetched := tiler.stages.pipelined(operands, division):
+                return tiler.stages.pipeline(fetched, division, steps, bound, state, step)
+            if division.axis == tiler.domain.stream:
+                return bindings.walk(division, *steps, state, step)
         length = max(_LONGEST_CHAIN // division.factors.unroll, math.isqrt(division.steps), 8)
         chains = (division.steps - 1) // length
         if not is_sum or chains < 2:
@@ -112,6 +140,14 @@ class Reductions:
         rest = Expr(chains * length), Expr(division.steps)
         return merged(state, bindings.walk(division, *rest, zeros, step))
 
+    def _step(self, totals: dict[Reduction, Value], bound: Bindings) -> State:
+        for op in totals:
+            new = self._accumulate(op, totals[op], bound)
+            if op in self.online.peaks:
+                self.online.rescale(op, new, totals, bound)
+            totals[op] = new
+        return list(totals.values())
+
     def _combine(self, op: Reduction, x: Value, y: Value) -> Value:
         return legal(self.tiler.target, alu.COMBINERS[_kind(op)], x, y)
 
@@ -119,22 +155,32 @@ class Reductions:
         tiler = self.tiler
         if isinstance(op, kernel.ReduceOp):
             neutral = alu.identity(op.kind.data, total.dtype) or (-0.0 if _kind(op) == "add" else 0)
-            return self._combine(op, total, self._padded(op, op.x, neutral, bound))
+            x = self._padded(op, op.x, neutral, bound)
+            if op in self.online.peaks and self.instruction != "none":
+                shape = {axis: bound[axis] for axis in axes_of(op.x)}
+                x = self.across(op, tiler.spread(x, shape, shape), shape)
+            return self._combine(op, total, x)
         lhs, rhs = (self._padded(op, x, 0, bound) for x in (op.lhs, op.rhs))
         builder.location = op.location
         if not self._uses_instruction(op):
             return multiply_add(lhs, rhs, total)
-        spans = (axes_of(op.lhs), axes_of(op.rhs), axes_of(op.result))
-        return emit(
+        shape = self.accumulator(op, bound)
+        layouts = [tiler.layout(axes_of(x), bound) for x in (op.lhs, op.rhs)]
+        if self.instruction != "outer":
+            layouts = [bindings.as_matrix_factor(layout, op.axes.data) for layout in layouts]
+        total = emit(
             kernel.ContractOp,
-            tiler.spread(lhs, spans[0], bound),
-            tiler.spread(rhs, spans[1], bound),
+            tiler.spread(lhs, axes_of(op.lhs), bound),
+            tiler.spread(rhs, axes_of(op.rhs), bound),
             total,
             axes=op.axes.data,
             precision=op.precision.data,
-            instruction=tiler.schedule.instruction,
-            layouts=tuple(tiler.layout(axes, bound) for axes in spans),
+            instruction=self.instruction,
+            layouts=(*layouts, tiler.layout(shape, shape)),
         )
+        if self.instruction == "wgmma":
+            return emit(kernel.SettleOp, total, pending=tiler.stages.lag)
+        return total
 
     def _padded(self, op: Reduction, operand: SSAValue, fill: float, bound: Bindings) -> Value:
         """An operand's tile, with `fill` past the ends of the reduced axes."""

@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING
 
 from xdsl.ir import SSAValue
 
-from stepwell.dialects import alu, kernel
+from stepwell.dialects import alu, kernel, loops
 from stepwell.dialects.builder import Value, current_depth, emit, emit_all, outside
 from stepwell.dialects.kernel import index as indices
 from stepwell.dialects.kernel.index import ZERO, Expr
 from stepwell.dialects.kernel.schedule import Stage
-from stepwell.dialects.types import buffer, type_of
+from stepwell.dialects.types import U16, U32, DType, buffer, type_of
+from stepwell.passes.expand import halves
 from stepwell.passes.schedule.domain import axes_of
 from stepwell.passes.tiling import bindings
 from stepwell.passes.tiling.bindings import Binding, Bindings, Division, State
+from stepwell.passes.tiling.supports import relevant_steps
 
 if TYPE_CHECKING:
     from stepwell.passes.tiling.tiler import Tiler
@@ -35,10 +37,8 @@ class _Store:
     shape: list[int]
     """That of one step, along `stage.order`, with the padding."""
     memory: Value
-
-    @property
-    def slot_size(self) -> int:
-        return math.prod(self.grid + self.shape)
+    narrow: DType | None
+    is_used: bool = False
 
 
 class Stages:
@@ -48,6 +48,10 @@ class Stages:
         self._stores: dict[SSAValue, _Store] = {}
         self._slots: dict[object, Expr] = {}
         """The slot that holds a value for the steps of its axes, once it is filled."""
+        is_deep = all(stage.depth > 2 for stage in self._stages.values())
+        is_alone = len(tiler.domain.reductions) == 1
+        self.lag = int(tiler.schedule.instruction == "wgmma" and is_alone and is_deep)
+        """How many earlier steps of a pipeline may still be reading their slots."""
 
     def __contains__(self, value: SSAValue) -> bool:
         return value in self._stages
@@ -55,84 +59,122 @@ class Stages:
     def allocate(self) -> None:
         tiler = self.tiler
         for value, stage in self._stages.items():
-            copy, _ = bindings.divide(
-                tiler.domain.extents, stage.copy, stage.minor, [axes_of(value)]
-            )
+            together = [axes_of(value)]
+            copy, _ = bindings.divide(tiler.domain.extents, stage.copy, stage.minor, together)
             spanned = [tiler.divisions[axis] for axis in stage.span]
             grid = [d.factors.serial if d.axis in tiler.order else d.steps for d in spanned]
             shape = [tiler.divisions[axis].factors.step for axis in stage.order]
             shape[-1] += stage.padding
-            size = stage.depth * math.prod(grid + shape)
-            memory = emit(kernel.SharedOp, type=buffer(size, type_of(value).dtype))
-            self._stores[value] = _Store(value, stage, copy, grid, shape, memory)
+            narrow = kernel.HALVES[_contractions(value)[0].precision.data] if stage.narrow else None
+            dtype = U16 if stage.narrow else type_of(value).dtype
+            type = buffer(stage.depth * math.prod(grid + shape), dtype)
+            memory = emit(kernel.SharedOp, type=type, swizzled=stage.swizzled)
+            self._stores[value] = _Store(value, stage, copy, grid, shape, memory, narrow)
 
     def read(self, value: SSAValue, bound: Bindings) -> Value:
         store = self._stores[value]
         steps = self._steps(store, bound)
         if (key := (value, *steps.values())) not in self._slots:
             with outside(max((step.depth for step in steps.values()), default=0)):
-                if current_depth():
-                    self._barrier()
+                self._reclaim([store])
                 self._fill(store, steps)
-                self._barrier()
+                self._commit([store])
+                self._publish([store])
             self._slots[key] = ZERO
-        return kernel.load(store.memory, self._address(store, bound, self._slots[key]))
+        address = self._address(store, bound, self._slots[key])
+        if store.narrow is None:
+            return kernel.load(store.memory, address)
+        bits = kernel.load(store.memory, address, dtype=U32)
+        return halves.decode(self.tiler.target, bits, store.narrow)
 
     def pipelined(self, operands: Iterable[SSAValue], division: Division) -> list[SSAValue]:
         """The values that are fetched ahead in a loop over an axis, of those that these need."""
-        needed = (x for op in self.tiler.domain.cone(operands) for x in op.results if x in self)
-        ahead: list[SSAValue] = [
-            x for x in needed if self._stages[x].depth > 1 and division.axis in axes_of(x)
-        ]
-        return ahead if division.steps > 1 else []
+        domain, axis = self.tiler.domain, division.axis
+        cone = domain.cone(operands)
+        scores = [op for op in domain.scores if op in cone and axis in axes_of(op.result)]
+        cone = domain.cone(x for op in scores for x in op.operands) + cone
+        needed = dict.fromkeys(op.results[0] for op in cone if op.results[0] in self)
+        return [x for x in needed if self._stages[x].depth > 1 and axis in axes_of(x)]
 
     def pipeline(
         self,
         values: Sequence[SSAValue],
         division: Division,
+        steps: tuple[Expr, Expr],
         bound: Bindings,
         state: State,
         body: Callable[[Binding, State], State],
     ) -> State:
-        """A loop over an axis that holds the next step's tiles in registers while it computes."""
-        stores = [self._stores[value] for value in values]
+        """A loop that fetches tiles while it computes: far ahead by asynchronous copies, and one
+        step ahead through registers."""
+        stores, (start, stop) = [self._stores[value] for value in values], steps
+        copied = [store for store in stores if store.stage.asynchronous]
+        carried = [store for store in stores if not store.stage.asynchronous]
+        lead = min((store.stage.depth for store in copied), default=2) - 1 - self.lag
 
-        def fetch(step: Expr) -> list[tuple[_Store, Bindings, Value]]:
-            ahead = Binding(division, step * division.factors.step, current_depth())
-            steps = [self._steps(store, {**bound, division.axis: ahead}) for store in stores]
-            copies = [
-                {axis: Binding(store.copy[axis], b.origin, b.depth) for axis, b in own.items()}
-                for store, own in zip(stores, steps, strict=True)
-            ]
-            return [(s, b, self._compute(s, b)) for s, b in zip(stores, copies, strict=True)]
+        def fetch(stores: Iterable[_Store], step: Expr) -> list[tuple[_Store, Bindings, Value]]:
+            origin = step.at_most(division.steps - 1) * division.factors.step
+            ahead = {**bound, division.axis: Binding(division, origin, current_depth())}
+            fetched = []
+            for store in stores:
+                own = self._steps(store, ahead).items()
+                copy: Bindings = {a: Binding(store.copy[a], b.origin, b.depth) for a, b in own}
+                fetched.append((store, copy, self._compute(store, copy)))
+            return fetched
 
-        def keep(fetched: Iterable[tuple[_Store, Bindings, Value]], slot: Expr) -> None:
+        def keep(fetched: Iterable[tuple[_Store, Bindings, Value]], step: Expr) -> State:
             for store, copy, value in fetched:
-                self._write(store, copy, value, slot)
-            self._barrier()
+                self._write(store, copy, value, step % store.stage.depth)
+            return ()
+
+        def start_copies(step: Expr) -> None:
+            if copied:
+                loops.if_(kernel.test(stop - 1 - step), lambda: keep(fetch(copied, step), step))
+                self._commit(copied)
 
         def iteration(binding: Binding, state: State) -> State:
             step = binding.origin // division.factors.step
-            fetched = fetch((step + 1).at_most(division.steps - 1))
+            self._publish(stores, lead - 1)
+            start_copies(step + lead)
+            fetched = fetch(carried, step + 1)
             for store in stores:
-                steps = self._steps(store, {**bound, division.axis: binding})
-                self._slots[store.value, *steps.values()] = step % 2
+                own = self._steps(store, {**bound, division.axis: binding})
+                self._slots[store.value, *own.values()] = step % store.stage.depth
             state = body(binding, state)
-            keep(fetched, (step + 1) % 2)
+            keep(fetched, step + 1)
             return state
 
-        keep(fetch(ZERO), ZERO)
-        return bindings.walk(division, ZERO, Expr(division.steps), state, iteration)
+        self._reclaim(stores)
+        for early in range(lead):
+            start_copies(start + early)
+        keep(fetch(carried, start), start)
+        return bindings.walk(division, start, stop, state, iteration)
 
-    def _barrier(self) -> None:
+    def _reclaim(self, stores: Sequence[_Store]) -> None:
+        """Waits until no thread reads what these held before."""
+        if self.tiler.threads > 1 and (current_depth() or any(x.is_used for x in stores)):
+            emit_all(kernel.BarrierOp, [])
+        for store in stores:
+            store.is_used = True
+
+    def _commit(self, stores: Sequence[_Store]) -> None:
+        if any(store.stage.asynchronous for store in stores):
+            emit_all(kernel.CommitCopiesOp, [])
+
+    def _publish(self, stores: Sequence[_Store], pending: int = 0) -> None:
+        """Lets all threads see what was written, but for the latest batches of copies."""
+        if any(store.stage.asynchronous or store.stage.swizzled for store in stores):
+            emit_all(kernel.AwaitCopiesOp, [], pending=max(pending, 0))
         if self.tiler.threads > 1:
             emit_all(kernel.BarrierOp, [])
 
     def _steps(self, store: _Store, bound: Bindings) -> Bindings:
-        return {a: bound[a].step for a in axes_of(store.value) if a not in store.stage.span}
+        axes = (axis for axis in axes_of(store.value) if axis not in store.stage.span)
+        return {axis: self.tiler.step_of(axis, bound) for axis in axes}
 
     def _fill(self, store: _Store, steps: Bindings) -> None:
         tiler = self.tiler
+        ranges = {axis: relevant_steps(tiler, axis, steps) for axis in store.stage.span}
 
         def nest(axes: Sequence[int], bound: Bindings) -> State:
             if not axes:
@@ -144,7 +186,7 @@ class Stages:
                 # What is already known under this binding, such as a row's maximum, stays known.
                 return nest(axes[1:], {**bound, axis: steps[axis]})
             parts = own.factors.step // copy.factors.step
-            start, stop = (ZERO, Expr(1)) if axis in steps else tiler.ranges[axis]
+            start, stop = ranges.get(axis, (ZERO, Expr(1)))
             base = steps[axis].origin if axis in steps else ZERO
 
             def body(binding: Binding, _: State) -> State:
@@ -157,20 +199,38 @@ class Stages:
     def _compute(self, store: _Store, bound: Bindings) -> Value:
         """A tile to keep. A contraction finds zeros past the end of the axes that it sums."""
         tiler = self.tiler
-        value = tiler.value(store.value, bound, is_staging=True)
-        users = (use.operation for use in store.value.uses)
-        summed = {a for op in users if isinstance(op, kernel.ContractOp) for a in op.axes.data}
-        return alu.select(tiler.inside(sorted(summed), bound), value, 0)
+        x = tiler.value(store.value, bound, is_staging=True)
+        if store.narrow is not None:
+            bits = halves.undecoded(x, store.narrow)
+            x = bits or halves.encode(tiler.target, x, store.narrow, is_rounded=False)
+        summed = {axis for op in _contractions(store.value) for axis in op.axes.data}
+        inside = tiler.inside(sorted(summed), bound)
+        if inside.constant is None and isinstance(x.op, kernel.LoadOp) and store.stage.depth > 1:
+            source, index, *masks = x.operands
+            return kernel.load(source, index, inside & masks[0] if masks else inside, dtype=x.dtype)
+        return alu.select(inside, x, 0)
 
     def _write(self, store: _Store, bound: Bindings, value: Value, slot: Expr) -> None:
-        value, layout = self.tiler.spread(value, bound, bound), self.tiler.layout(bound, bound)
-        kernel.store(store.memory, self._address(store, bound, slot), value, layouts=(layout,))
+        kernel.store(
+            store.memory,
+            self._address(store, bound, slot),
+            self.tiler.spread(value, bound, bound),
+            asynchronous=store.stage.asynchronous,
+            layouts=(self.tiler.layout(bound, bound),),
+        )
 
     def _address(self, store: _Store, bound: Bindings, slot: Expr) -> Value:
-        tiler, stage = self.tiler, store.stage
+        tiler, stage, shape = self.tiler, store.stage, store.grid + store.shape
         coordinates = {axis: bound[axis].coordinate(tiler.rank) for axis in stage.order}
         step = [division.factors.step for division in tiler.divisions]
         index = [coordinates[a] // step[a] % n for a, n in zip(stage.span, store.grid, strict=True)]
         index += [coordinates[axis] % step[axis] for axis in stage.order]
-        position = indices.flatten(index, store.grid + store.shape)
-        return kernel.index_value(position + slot * store.slot_size)
+        if stage.swizzled:
+            width = kernel.SWIZZLE_BYTES // store.memory.dtype.itemsize
+            index = [index[-1] // width, *index[:-1], index[-1] % width]
+            shape = [shape[-1] // width, *shape[:-1], width]
+        return kernel.index_value(indices.flatten([slot, *index], [stage.depth, *shape]))
+
+
+def _contractions(value: SSAValue) -> list[kernel.ContractOp]:
+    return [use.operation for use in value.uses if isinstance(use.operation, kernel.ContractOp)]

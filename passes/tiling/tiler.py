@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from xdsl.ir import Operation, Region, SSAValue
 
@@ -22,7 +23,7 @@ from stepwell.dialects.op import Op
 from stepwell.dialects.types import DType, Shape, Type, scalar, tile, type_of
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain, axes_of
-from stepwell.passes.tiling import bindings
+from stepwell.passes.tiling import bindings, epilogue
 from stepwell.passes.tiling.bindings import Binding, Bindings, Division, State
 from stepwell.passes.tiling.reductions import Reductions
 from stepwell.passes.tiling.stages import Stages
@@ -34,33 +35,52 @@ class Tiler:
         self.domain = domain = Domain(op)
         self.schedule: Schedule = op.schedule.data
         self.rank = len(domain.extents)
-        together = {axes_of(value) for inner in domain.ops for value in inner.results}
-        together |= {(*product.lhs.axes, *product.rhs.axes) for product in domain.products}
-        together = {(*axes, *domain.parallel) for axes in together}
         self.divisions, self.threads = bindings.divide(
-            domain.extents, self.schedule.axes, self.schedule.minor, together
+            domain.extents, self.schedule.axes, self.schedule.minor, self._together()
         )
         self.order = self.schedule.order or tuple(domain.parallel)
         self.blocks = [-(-d.steps // d.factors.serial) for d in self.parallel_divisions]
         self.ranges: dict[int, tuple[Expr, Expr]] = {}
         """The steps of each axis that this block takes."""
+        self._wholes = [Binding(division, ZERO, 0) for division in self.divisions]
+        self.held = {
+            axis: self._wholes[axis]
+            for axis in domain.features
+            if self.schedule.axes[axis].tile >= domain.extents[axis]
+        }
+        """The features of which one tile is all. What varies along them can share any loop."""
         self.stages, self.reductions = Stages(self), Reductions(self)
         self.is_in_place = any(
             not access.is_store and access.op.buffer in op.written for access in domain.accesses
         )
         self._tiles: dict[object, Value | Expr] = {}
-        self._wholes: dict[int, Binding] = {}
+
+    def _together(self) -> set[Shape]:
+        """The sets of axes that cannot share threads."""
+        domain = self.domain
+        if self.schedule.instruction in ("mma", "wgmma"):
+            rows = [axis for axis, factors in enumerate(self.schedule.axes) if factors.lane == 8]
+            return {(axis, *rows) for axis in range(self.rank)}
+        together = {axes_of(value) for op in domain.ops for value in op.results}
+        together |= {(*product.lhs.axes, *product.rhs.axes) for product in domain.products}
+        return {(*axes, *domain.parallel) for axes in together}
 
     @property
     def parallel_divisions(self) -> list[Division]:
         return [self.divisions[axis] for axis in self.order]
 
     def run(self, grid: int) -> Region:
+        def finish(bound: Bindings, _: State) -> State:
+            if self.schedule.epilogue.axes:
+                return epilogue.redistribute(self, bound, self._store_all)
+            return self._store_all(bound)
+
         def body(*arguments: Value) -> State:
             self._tiles.update(
                 {(x,): y for x, y in zip(self.op.body.block.args, arguments, strict=True)}
             )
             block = kernel.variable(emit(kernel.BlockIdOp), 0, grid - 1)
+            block = grid - 1 - block if self.schedule.backwards else block
             self.ranges = {d.axis: (ZERO, Expr(d.steps)) for d in self.divisions}
             for division, i in zip(
                 self.parallel_divisions, indices.unflatten(block, self.blocks), strict=True
@@ -68,7 +88,7 @@ class Tiler:
                 serial = division.factors.serial
                 self.ranges[division.axis] = i * serial, ((i + 1) * serial).at_most(division.steps)
             self.stages.allocate()
-            return self.nest(self.order, {}, (), lambda bound, _: self._store_all(bound))
+            return self.nest(self.order, {}, (), finish)
 
         return build([*map(type_of, self.op.body.block.args)], body, kernel.EndOp)
 
@@ -85,8 +105,12 @@ class Tiler:
 
         if division.steps == 1:
             # One binding for every pass over the axis, so that its tiles stay in registers.
-            return step(self._wholes.setdefault(axis, Binding(division, ZERO, 0)), state)
+            return step(self._wholes[axis], state)
         return bindings.walk(division, *self.ranges[axis], state, step)
+
+    def step_of(self, axis: int, bound: Bindings) -> Binding:
+        """The current step along an axis. One that has a single step need not be bound."""
+        return bound[axis].step if axis in bound else self._wholes[axis]
 
     def unroll(
         self, step: Binding, axes: Sequence[int], bound: Bindings, state: State, body: bindings.Body
@@ -106,10 +130,10 @@ class Tiler:
                 passes[tuple(a for a in axes_of(op.value) if a not in bound)].append(op)
         for axes in sorted(passes, key=len, reverse=True):
             inner = sorted(axes, key=lambda axis: -self.divisions[axis].preference)
-            self.nest(inner, bound, (), lambda b, _, ops=passes[axes]: self._store(ops, b))  # type: ignore[misc]
+            self.nest(inner, bound, (), partial(self._store, passes[axes]))
         return ()
 
-    def _store(self, ops: Sequence[kernel.StoreOp], bound: Bindings) -> State:
+    def _store(self, ops: Sequence[kernel.StoreOp], bound: Bindings, _: State) -> State:
         operands = [[self.value(x, bound) for x in op.operands] for op in ops]
         for op, (buffer, index, value, *masks) in zip(ops, operands, strict=True):
             builder.location = op.location

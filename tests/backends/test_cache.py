@@ -184,7 +184,7 @@ def test_all_that_affects_the_code_is_in_the_key(monkeypatch):
 
 
 def test_a_record_with_code_of_the_user_has_no_key():
-    target = dataclasses.replace(WASM, choose_schedule=lambda *xs: WASM.choose_schedule(*xs))
+    target = dataclasses.replace(WASM, propose_schedules=lambda *xs: WASM.propose_schedules(*xs))
     assert key_of(target=target) is None
 
 

@@ -24,7 +24,7 @@ CPU = Capabilities(
     processors=1,
     shared_bytes=0,
     max_buffers=8,
-    choose_schedule=None,
+    propose_schedules=None,
 )
 GPU = replace(CPU, name="gpu", registers=WORDS | {BOOL}, max_threads=256, atomics=WORDS)
 

@@ -1,13 +1,12 @@
-"""Schedules for a GPU: neighbouring threads read neighbouring memory, and blocks fill the chip."""
+"""Schedules for a GPU's work that is bound by memory."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from stepwell.dialects.kernel.schedule import Factors, Schedule
 from stepwell.passes.capabilities import Capabilities
-from stepwell.passes.schedule import gpu_products
 from stepwell.passes.schedule.domain import Domain
 from stepwell.passes.schedule.sizes import ceil_div, power_above, power_below
 
@@ -16,9 +15,8 @@ _ROW_REGISTERS = 32
 """The most elements of a row that a thread holds."""
 
 
-def choose(domain: Domain, target: Capabilities) -> Schedule:
-    tiled = gpu_products.choose(domain, target) if domain.products else None
-    return tiled or _streaming(domain, target)
+def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
+    yield _streaming(domain, target)
 
 
 def _streaming(domain: Domain, target: Capabilities) -> Schedule:

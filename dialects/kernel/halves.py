@@ -1,0 +1,54 @@
+"""Instructions that convert between f32 and the bits of a 16-bit float."""
+
+from __future__ import annotations
+
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, traits_def
+from xdsl.traits import Pure
+
+from stepwell.dialects import alu
+from stepwell.dialects.op import Op, require
+from stepwell.dialects.params import Name
+from stepwell.dialects.types import BF16, F16, F32, U32, Type
+
+__all__ = ["HALVES", "NarrowOp", "WidenOp"]
+
+HALVES = {"f16": F16, "bf16": BF16}
+
+
+@irdl_op_definition
+class NarrowOp(Op):
+    """Rounds two floats to `format`, and gives their bits as the halves of a word.
+
+    (C1) The operands are of f32, and `format` is `f16` or `bf16`.
+    """
+
+    name = "kernel.narrow"
+    low = operand_def()
+    high = operand_def()
+    result = result_def()
+    format = prop_def(Name)
+    traits = traits_def(Pure())
+
+    @staticmethod
+    def infer(low: Type, high: Type, *, format: str) -> Type:
+        valid = low.dtype == high.dtype == F32 and format in HALVES
+        require(valid, "(C1) cannot narrow {} and {} to `{}`", low, high, format)
+        return alu.joined([low, high], U32)
+
+
+@irdl_op_definition
+class WidenOp(Op):
+    """The f16 whose bits are the low half of a word, as an f32.
+
+    (C1) The operand is of u32.
+    """
+
+    name = "kernel.widen"
+    word = operand_def()
+    result = result_def()
+    traits = traits_def(Pure())
+
+    @staticmethod
+    def infer(word: Type) -> Type:
+        require(word.dtype == U32, "(C1) expected u32, got {}", word)
+        return word.with_dtype(F32)

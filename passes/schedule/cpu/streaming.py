@@ -1,0 +1,74 @@
+"""Schedules for a CPU's elementwise work and reductions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from stepwell.dialects.kernel.schedule import Factors, Schedule, Stage
+from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.schedule.cpu.chunks import LANES, chunk, lanes_along
+from stepwell.passes.schedule.domain import Domain, axes_of
+from stepwell.passes.schedule.sizes import ceil_div
+
+_ROW_BYTES = 2**16
+
+
+def choose(domain: Domain, target: Capabilities) -> Schedule:
+    """Vectors go along the axis that memory runs along."""
+    axes = [Factors()] * len(domain.extents)
+    free = [axis for axis in domain.by_contiguity() if axis not in domain.colliding]
+    minor = [axis for axis in free if domain.extents[axis] >= LANES] or free
+    order = [axis for axis in domain.parallel if axis not in minor[:1]]
+    order += [axis for axis in minor[:1] if axis in domain.parallel]
+    if minor:
+        inner, extent = minor[0], domain.extents[minor[0]]
+        lanes = lanes_along(domain, inner)
+        costly = len(domain.arithmetic) > 24 + 24 * len(domain.reductions)
+        registers = 1 if len(domain.arithmetic) > 200 else 2 if costly else 4
+        if domain.reduced and inner in domain.parallel:
+            registers = max(8 // len(domain.reductions) // (1 + costly), 1)
+        registers = min(registers, ceil_div(extent, lanes))
+        axes[inner] = Factors(register=registers, vector=lanes, peel=True)
+    blocked = _transposed_axis(domain, minor[0]) if minor and not domain.reduced else None
+    if blocked is not None:
+        # Walk a strip that is a cache line wide, so that both sides use their lines whole.
+        order.remove(blocked)
+        order.append(blocked)
+    axes = chunk(domain, target, axes, order, serial=domain.colliding)
+    stages = _kept_rows(domain, axes)
+    return Schedule(tuple(axes), tuple(order), tuple(minor), stages=stages)
+
+
+def _transposed_axis(domain: Domain, inner: int) -> int | None:
+    """The axis along which a large load runs that strides through memory along `inner`."""
+    for access in domain.accesses:
+        if inner in access.axes and abs(access.stride(inner) or 0) >= 64:
+            along = [axis for axis in access.axes if access.stride(axis) == 1]
+            if along and along[0] not in domain.colliding:
+                return along[0]
+    return None
+
+
+def _kept_rows(domain: Domain, axes: Sequence[Factors]) -> tuple[Stage, ...]:
+    """Keeps the rows of a costly value that several passes over a row would each compute."""
+    if len(domain.reduced) != 1:
+        return ()
+    (row,) = domain.reduced
+    if domain.extents[row] <= axes[row].step:
+        return ()
+    stores = [access.op.operands[2] for access in domain.accesses if access.is_store]
+    passes = [[op.operands[0]] for op in domain.reductions] + [stores]
+    cones = [set(domain.cone(values)) for values in passes]
+    for op in reversed(domain.arithmetic):
+        value = op.results[0]
+        is_shared = op in cones[-1] and any(op in cone for cone in cones[:-1])
+        if is_shared and row in axes_of(value):
+            tile = [axes[a].tile if a != row else domain.extents[row] for a in axes_of(value)]
+            cost = sum(row in axes_of(x.results[0]) for x in domain.cone([value]))
+            if cost < 12 or 4 * math.prod(tile) > _ROW_BYTES:
+                return ()
+            copy = tuple(replace(factors, serial=1) for factors in axes)
+            return (Stage(domain.positions[op], copy, axes_of(value), span=(row,)),)
+    return ()
