@@ -46,7 +46,7 @@ class Capabilities:
     """The buffer element types on which a combining store can be atomic."""
 
     instructions: frozenset[str] = frozenset()
-    """Which of `narrow` (with `widen`), `copy_async`, `mma` and `wgmma` it has."""
+    """Which of `narrow` (with `widen`), `copy_async`, `prefetch`, `mma` and `wgmma` it has."""
 
     # Buffers.
     max_buffers: int

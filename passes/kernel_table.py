@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Region, SSAValue
 from stepwell.dialects.builder import builder
 from stepwell.dialects.kernel import CallOp, KernelOp, LaunchOp
 from stepwell.dialects.kernel.schedule import Schedule, ScheduleParam
-from stepwell.dialects.params import Int, Name
+from stepwell.dialects.params import Int, Ints, Name
 from stepwell.dialects.replay import functions
 from stepwell.dialects.types import type_of
 
@@ -24,7 +24,13 @@ class KernelTable:
         self._host = next(iter(functions(module)), None)
 
     def add(
-        self, name: str, body: Region, form: str = "domain", grid: int = 1, threads: int = 1
+        self,
+        name: str,
+        body: Region,
+        form: str = "domain",
+        grid: int = 1,
+        threads: int = 1,
+        resident: int = 0,
     ) -> str:
         """The symbol of a kernel with this body, which is named after `name` if it is new."""
         key = (form, grid, threads, _structure(body, {}))
@@ -37,6 +43,8 @@ class KernelTable:
                 "grid": Int(grid),
                 "threads": Int(threads),
                 "schedule": ScheduleParam(Schedule()),
+                "resident": Int(resident),
+                "prefetched": Ints(()),
             }
             op = KernelOp.create(properties=properties, regions=[body], location=builder.location)
             assert self._host is not None

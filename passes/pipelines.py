@@ -15,6 +15,8 @@ from stepwell.passes.fusion import Fuse
 from stepwell.passes.inline import Inline
 from stepwell.passes.legalise import LegaliseTypes
 from stepwell.passes.memory import PlanMemory
+from stepwell.passes.merge_launches import MergeLaunches
+from stepwell.passes.prefetch import Prefetch
 from stepwell.passes.schedule import ChooseSchedules
 from stepwell.passes.simplify import Simplify
 from stepwell.passes.split_reductions import SplitReductions
@@ -34,14 +36,16 @@ def lowering(target: Capabilities) -> list[ModulePass]:
         # Kernels and a host program.
         Fuse(target),
         Bufferise(target),  # Before the kernels are lowered, since some become in-place ones.
-        PlanMemory(target),
         # Each distinct kernel.
         StreamSoftmax(target),
         ExpandTypes(target),
         ExpandMaths(target),  # Before scheduling, which counts the instructions.
         ChooseSchedules(target),
         Tile(target),
+        MergeLaunches(target),
+        Prefetch(target),
         Distribute(target),
+        PlanMemory(target),  # Last, since merging changes when buffers are in use.
     ]
 
 

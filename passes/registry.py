@@ -17,6 +17,8 @@ from stepwell.passes.fusion import Fuse
 from stepwell.passes.inline import Inline
 from stepwell.passes.legalise import LegaliseTypes
 from stepwell.passes.memory import PlanMemory
+from stepwell.passes.merge_launches import MergeLaunches
+from stepwell.passes.prefetch import Prefetch
 from stepwell.passes.schedule import ChooseSchedules
 from stepwell.passes.simplify import Cse, Dce, Simplify
 from stepwell.passes.split_reductions import SplitReductions
@@ -37,7 +39,9 @@ PASSES: list[type[ModulePass]] = [
     Inline,
     Jvp,
     LegaliseTypes,
+    MergeLaunches,
     PlanMemory,
+    Prefetch,
     Simplify,
     SplitReductions,
     StreamSoftmax,

@@ -41,7 +41,7 @@ __device__ __forceinline__ T* swizzled(T* buffer, i32 index) {
 
 // How a warpgroup instruction finds a swizzled matrix, whose 128-byte pieces are `stride` apart.
 __device__ __forceinline__ u64 descriptor(const void* place, u32 stride) {
-  return 0x4000004000000000ull | ((shared_address(place) & 0x3ffff) >> 4 | stride >> 4 << 16);
+  return 0x4000004000000000ull | ((shared_address(place) >> 4) + (stride >> 4 << 16));
 }
 #endif
 """
@@ -69,7 +69,7 @@ class MatrixPrinter(KernelPrinter):
     def pointer(self, buffer: SSAValue, index: SSAValue, offset: int) -> str:
         """Added last, the offset becomes part of the instruction."""
         start = f"{self[buffer]} + {self[index]}"
-        if _is_swizzled(buffer):
+        if is_swizzled(buffer):
             near = offset % (_SWIZZLE_PERIOD // type_of(buffer).dtype.itemsize)
             start, offset = f"swizzled({self[buffer]}, {self[index]} + {near})", offset - near
         return f"{start} + {offset}" if offset else start
@@ -103,7 +103,7 @@ class MatrixPrinter(KernelPrinter):
 
     def await_copies(self, op: kernel.AwaitCopiesOp) -> None:
         self.ptx(f"cp.async.wait_group {op.pending.data}")
-        if any(_is_swizzled(value) for value in self.pieces):
+        if any(is_swizzled(value) for value in self.pieces):
             self.ptx("fence.proxy.async.shared::cta")
 
     def load_matrices(self, op: kernel.LoadMatricesOp) -> None:
@@ -154,7 +154,7 @@ class MatrixPrinter(KernelPrinter):
         self.is_fenced = False
 
 
-def _is_swizzled(buffer: SSAValue) -> bool:
+def is_swizzled(buffer: SSAValue) -> bool:
     return isinstance(buffer.owner, kernel.SharedOp) and buffer.owner.swizzled.data
 
 

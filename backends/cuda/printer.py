@@ -12,7 +12,7 @@ from xdsl.utils.exceptions import DiagnosticException
 
 from stepwell.backends import plan
 from stepwell.backends.cuda import matrices, spelling
-from stepwell.backends.cuda.matrices import MatrixPrinter
+from stepwell.backends.cuda.matrices import MatrixPrinter, is_swizzled
 from stepwell.backends.gpu.printer import Handlers, element_name, entry_name
 from stepwell.dialects import alu, kernel
 from stepwell.dialects.types import DType, Kind, Type, type_of
@@ -56,9 +56,10 @@ class _Printer(MatrixPrinter):
         self.alignment = 1024 if any(inner.swizzled.data for inner in shared) else 16
         self.shared_offsets: dict[SSAValue, int] = {}
         ends = Counter[int]()
-        for inner in shared:
-            self.shared_offsets[inner.result] = ends[inner.phase.data]
-            ends[inner.phase.data] += round_up(type_of(inner.result).nbytes, self.alignment)
+        for inner in sorted(shared, key=lambda inner: inner.phase.data):
+            start = ends[inner.phase.data] or ends[0]
+            self.shared_offsets[inner.result] = start
+            ends[inner.phase.data] = start + round_up(type_of(inner.result).nbytes, self.alignment)
         self.shared_bytes = max(ends.values(), default=0)
         self.dynamic_bytes = self.shared_bytes if self.shared_bytes > STATIC_SHARED_BYTES else 0
 
@@ -84,11 +85,16 @@ class _Printer(MatrixPrinter):
             self.line("extern __shared__ __align__(1024) u8 shared[];")
         elif self.shared_bytes:
             self.line(f"__shared__ __align__({self.alignment}) u8 shared[{self.shared_bytes}];")
+        for argument in self.buffers:
+            if self.kernel.body.block.args.index(argument) in self.kernel.prefetched.data:
+                self.line(f"prefetch({self[argument]}, {type_of(argument).nbytes}, {grid});")
         self.line(f"follow_previous_kernel({', '.join(self[x] for x in self.buffers)});")
         self.region(self.kernel.body)
+        resident = self.kernel.resident.data
+        bounds = f"{threads}, {resident}" if resident else threads
         text = [
             f"// {name}<<<{grid}, {threads}, {self.dynamic_bytes}>>>",
-            f'extern "C" __global__ void __launch_bounds__({threads}) {name}(',
+            f'extern "C" __global__ void __launch_bounds__({bounds}) {name}(',
             ",\n".join(f"    {parameter}" for parameter in parameters) + ") {",
             *self.lines,
             "}\n",
@@ -118,7 +124,9 @@ class _Printer(MatrixPrinter):
         if type.kind is Kind.VECTOR:
             const = "const " if isinstance(op, kernel.LoadOp) else ""
             return f"*({const}{_vec(op.buffer, type)}*)({self.address(op)})"
-        return f"*({self.address(op)})"
+        if op.offset.data or is_swizzled(op.buffer):
+            return f"*({self.address(op)})"
+        return f"{self[op.buffer]}[{self[op.index]}]"
 
     def load(self, op: kernel.LoadOp) -> None:
         type = type_of(op.result)

@@ -73,6 +73,16 @@ __device__ __forceinline__ void escape(const void* buffer) {
   asm volatile("" :: "l"(buffer) : "memory");
 }
 
+// Each block has its share of a buffer brought into the second-level cache.
+__device__ __forceinline__ void prefetch(const void* buffer, u32 bytes, u32 blocks) {
+#if __CUDA_ARCH__ >= 900
+  const u32 share = (bytes / blocks + 128) & ~127u, start = blockIdx.x * share, end = bytes & ~15u;
+  if (threadIdx.x == 0 && start < end)
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;"
+                 :: "l"((u64(buffer) & ~15ull) + start), "r"(min(share, end - start)));
+#endif
+}
+
 // Waits for the kernel before, which may still be running, and lets the next one start up.
 // Unless its address escapes, an input counts as constant and may be read ahead of the wait.
 template <typename... T>

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, BlockArgument, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -24,7 +24,7 @@ from stepwell.dialects.builder import Value, emit, emit_all
 from stepwell.dialects.kernel.layout import Layout, Layouts
 from stepwell.dialects.kernel.schedule import Schedule, ScheduleParam
 from stepwell.dialects.op import Op, Signature, parse_operand, require
-from stepwell.dialects.params import Flag, Int, Name
+from stepwell.dialects.params import Flag, Int, Ints, Name
 from stepwell.dialects.types import BOOL, I32, DType, Kind, Type, category, scalar
 
 __all__ = [
@@ -70,6 +70,9 @@ class KernelOp(SymbolOp):
     - `tile`: the code of one of `grid` blocks, with loops over small tiles.
     - `thread`: the code of one of a block's `threads` threads, on scalars and vectors.
 
+    Two hints change no meaning: how many blocks should be `resident` on a processor, and which
+    arguments are worth having `prefetched` into the cache.
+
     (C1) `form` is one of those, and `grid` and `threads` are positive.
     (C2) The arguments are buffers and i32 scalars.
     """
@@ -79,6 +82,8 @@ class KernelOp(SymbolOp):
     grid = prop_def(Int, default_value=Int(1))
     threads = prop_def(Int, default_value=Int(1))
     schedule = prop_def(ScheduleParam, default_value=ScheduleParam(Schedule()))
+    resident = prop_def(Int, default_value=Int(0))
+    prefetched = prop_def(Ints, default_value=Ints(()))
     body = region_def("single_block")
     traits = traits_def(IsolatedFromAbove())
 
@@ -94,9 +99,14 @@ class KernelOp(SymbolOp):
         return ()
 
     @property
-    def written(self) -> set[SSAValue]:
-        """The buffers that the kernel stores to."""
-        return {op.buffer for op in self.walk() if isinstance(op, StoreOp)}
+    def written(self) -> set[BlockArgument]:
+        """The arguments that the kernel stores to."""
+        arguments = self.body.block.args
+        return {
+            x
+            for x in arguments
+            if any(isinstance(u.operation, StoreOp) and u.index == 0 for u in x.uses)
+        }
 
 
 @irdl_op_definition
@@ -129,7 +139,8 @@ class SharedOp(Op):
     """Memory that one block's threads share, with unspecified contents, aligned for any vector.
 
     `swizzled` memory is arranged as warpgroup instructions read it, which changes no meaning.
-    Buffers of different `phase`s may overlap: a barrier parts all uses of one from the other's.
+    Buffers of different positive `phase`s may overlap: no thread uses one while another uses the
+    other.
 
     (C1) The result is a buffer.
     """

@@ -86,6 +86,8 @@ class Schedule:
     the matrix instructions of a subgroup (`mma`) or of four (`wgmma`)."""
     stages: tuple[Stage, ...] = ()
     epilogue: Epilogue = Epilogue()
+    resident: int = 0
+    """How many blocks should fit on a processor, if the device's compiler is not to decide."""
     backwards: bool = False
     """Whether the grid starts at the end of the domain, where its longest blocks are."""
     online: bool = False

@@ -25,3 +25,4 @@ class Tile(KernelPass):
         with located(kernel.location):
             replace_body(kernel, tiler.run(grid))
         kernel.form, kernel.grid, kernel.threads = Name("tile"), Int(grid), Int(tiler.threads)
+        kernel.resident = Int(tiler.schedule.resident)

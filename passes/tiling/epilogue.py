@@ -41,7 +41,7 @@ def redistribute(tiler: Tiler, bound: Bindings, body: Callable[[Bindings], State
         own = tiler.reductions.accumulator(op, bound)
         (depth,) = op.axes.data
         type = buffer(total.shape[depth] * math.prod(shape), total.dtype)
-        memories[op] = emit(kernel.SharedOp, type=type, phase=1)
+        memories[op] = emit(kernel.SharedOp, type=type, phase=2)
         part = kernel.coordinate(depth, total.shape[depth], tiler.rank)
         kernel.store(memories[op], address(bound, part), total, layouts=(tiler.layout(own, own),))
     emit_all(kernel.BarrierOp, [])

@@ -48,7 +48,7 @@ class Stages:
         self._stores: dict[SSAValue, _Store] = {}
         self._slots: dict[object, Expr] = {}
         """The slot that holds a value for the steps of its axes, once it is filled."""
-        is_deep = all(stage.depth > 2 for stage in self._stages.values())
+        is_deep = all(x.depth > 2 + x.asynchronous for x in self._stages.values())
         is_alone = len(tiler.domain.reductions) == 1
         self.lag = int(tiler.schedule.instruction == "wgmma" and is_alone and is_deep)
         """How many earlier steps of a pipeline may still be reading their slots."""
@@ -68,7 +68,7 @@ class Stages:
             narrow = kernel.HALVES[_contractions(value)[0].precision.data] if stage.narrow else None
             dtype = U16 if stage.narrow else type_of(value).dtype
             type = buffer(stage.depth * math.prod(grid + shape), dtype)
-            memory = emit(kernel.SharedOp, type=type, swizzled=stage.swizzled)
+            memory = emit(kernel.SharedOp, type=type, swizzled=stage.swizzled, phase=1)
             self._stores[value] = _Store(value, stage, copy, grid, shape, memory, narrow)
 
     def read(self, value: SSAValue, bound: Bindings) -> Value:

@@ -43,7 +43,7 @@ def _one_row(domain: Domain, stream: int, threads: int, held: int) -> Schedule:
     lanes = threads // max(axes[axis].lane for axis in heads)
     lanes = min(lanes, power_above(domain.extents[stream]))
     axes[stream] = Factors(register=min(held, ceil_div(domain.extents[stream], lanes)), lane=lanes)
-    return Schedule(tuple(axes), minor=(*heads, stream), online=True)
+    return Schedule(tuple(axes), minor=(*heads, stream), resident=1, online=True)
 
 
 class _Rows:
@@ -96,7 +96,7 @@ class _Rows:
         """Each thread has a row to itself, so nothing passes between threads."""
         extents = self.domain.extents
         axes = {axis: Factors(register=ceil_div(extents[axis], 4), vector=4) for axis in self.heads}
-        for rows, keys in [(64, 8), (128, 8), (32, 8), (64, 16), (64, 4), (64, 2)]:
+        for rows, keys in [(64, 4), (64, 8), (128, 4), (32, 4), (64, 2)]:
             rows = min(rows, max(power_above(extents[self.row]), 32))
             own = {self.row: Factors(lane=rows), self.stream: Factors(register=keys)}
             yield self.schedule("outer", axes | own, depth=2)

@@ -14,6 +14,7 @@ from stepwell.passes.schedule.domain import Domain, Factor
 from stepwell.passes.schedule.gpu import staging
 from stepwell.passes.schedule.sizes import ceil_div, power_above
 
+_REGISTERS = 2**16
 SHORTEST_SIDE = 9
 """With a shorter side there is too little reuse to pay for tiles."""
 
@@ -38,13 +39,12 @@ class Block(NamedTuple):
 
 BLOCKS = (
     Block("wgmma", (8, 2, 8), (1, 64, 4), 1.0, depth=4),
-    Block("wgmma", (8, 2, 8), (1, 48, 4), 0.95, depth=4),
+    Block("wgmma", (8, 2, 8), (1, 48, 4), 0.95, depth=5),
     Block("wgmma", (8, 2, 8), (1, 32, 4), 0.85, depth=3),
     Block("wgmma", (8, 2, 8), (1, 32, 4), 0.8, depth=5),
     Block("wgmma", (8, 2, 8), (1, 16, 4), 0.55, depth=4),
     Block("wgmma", (4, 2, 8), (1, 32, 4), 0.55, depth=4),
     Block("wgmma", (4, 2, 8), (1, 16, 4), 0.4, depth=4),
-    Block("mma", (2, 8, 8), (2, 16, 4), 0.55, depth=3),
     Block("mma", (2, 8, 8), (4, 8, 4), 0.5, depth=3),
     Block("mma", (2, 8, 8), (2, 8, 4), 0.45, depth=3),
     Block("mma", (2, 4, 8), (2, 8, 4), 0.35, depth=4),
@@ -63,7 +63,7 @@ BLOCKS = (
             ((1, 8, 4), (2, 4, 8), 0.6, 4),
             ((1, 8, 4), (1, 4, 8), 0.55, 8),
             ((1, 4, 4), (1, 4, 8), 0.45, 8),
-            ((1, 4, 4), (1, 4, 8), 0.45, 16),
+            ((2, 4, 4), (1, 4, 8), 0.45, 4),
             ((1, 4, 4), (1, 4, 4), 0.4, 16),
             ((1, 2, 4), (1, 4, 4), 0.3, 16),
             ((1, 2, 4), (1, 4, 2), 0.3, 32),
@@ -98,7 +98,8 @@ def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
             for x in plan.schedules()
             if staging.shared_bytes(domain, x, target) <= target.shared_bytes
         )
-        yield from itertools.islice(fitting, 1)
+        for schedule in itertools.islice(fitting, 1):
+            yield replace(schedule, resident=plan.resident(schedule))
 
 
 @dataclass
@@ -127,12 +128,21 @@ class _Plan:
             ]
         }
 
+        self.blocks = self.domain.size(self.domain.parallel) // self.domain.size(self.tiles)
+        for axis, tile in self.tiles.items():
+            self.blocks *= ceil_div(self.domain.extents[axis], tile)
+
+    def resident(self, schedule: Schedule) -> int:
+        """As many blocks as there are for a processor, and as it has registers and memory for."""
+        sums = self.block.rows[1] * self.block.columns[1] * len(self.domain.products)
+        memory = staging.shared_bytes(self.domain, schedule, self.target) + 1024
+        by_registers = _REGISTERS // self.block.threads // (sums + 64)
+        wanted = ceil_div(self.blocks, self.target.processors)
+        return max(min(wanted, by_registers, self.target.shared_bytes // memory), 1)
+
     def time(self) -> float:
         """Roughly, in a processor's cycles."""
-        domain, block = self.domain, self.block
-        blocks = domain.size(domain.parallel) // domain.size(self.tiles)
-        for axis, tile in self.tiles.items():
-            blocks *= ceil_div(domain.extents[axis], tile)
+        domain, block, blocks = self.domain, self.block, self.blocks
         area = self.tiles[self.row] * self.tiles[self.column]
         length = sum(domain.extents[product.depth] for product in domain.products)
         peak = {None: 100, "tf32": 650}.get(self.format, 1400)

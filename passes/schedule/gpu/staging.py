@@ -47,11 +47,29 @@ def stage(
     widths = [n for n in (8, 4, 2)[not narrow :] if n <= max(share, 2) and steps[minor[0]] % n == 0]
     vectors = {minor[0]: runs(domain, side, minor[0], widths)}
     is_copy = side.is_plain and fastest == minor[0] and vectors[fastest] > narrow
-    if swizzled and fastest != minor[0]:
-        vectors = {fastest: 4}  # Neighbouring threads still read neighbours, one at a time.
     copy = [Factors()] * len(domain.extents)
     for axis, factors in _cover({a: steps[a] for a in minor}, vectors, threads).items():
         copy[axis] = factors
+    if swizzled and fastest != minor[0]:
+        # Single elements, in patches that take whole sectors and miss each other's banks.
+        import os
+
+        lanes = int(os.environ.get("PATCH", 8))
+        if lanes:
+            is_copy, across = side.is_plain, steps[minor[0]] * 32 // (lanes * threads)
+            subgroups = math.gcd(threads // 32, steps[minor[0]] // lanes)
+            copy[minor[0]] = Factors(
+                subgroup=subgroups, register=steps[minor[0]] // lanes // subgroups, lane=lanes
+            )
+            deep = threads // 32 // subgroups
+            copy[fastest] = Factors(
+                subgroup=deep, register=steps[fastest] * lanes // 32 // deep, lane=32 // lanes
+            )
+        else:
+            for axis, factors in _cover(
+                {a: steps[a] for a in minor}, {fastest: 4}, threads
+            ).items():
+                copy[axis] = factors
     order = sorted(side.axes, key=lambda axis: (axis in steps, axis == fastest))
     is_asynchronous = is_copy and "copy_async" in target.instructions
     return Stage(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -16,66 +17,92 @@ _ROW_REGISTERS = 32
 
 
 def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
-    yield _streaming(domain, target)
-
-
-def _streaming(domain: Domain, target: Capabilities) -> Schedule:
-    """Work that is bound by memory: elementwise ops, reductions, and products with a short side."""
-    minor = domain.by_contiguity()
-    axes = [Factors()] * len(domain.extents)
-    if not minor:
-        return Schedule()
-    inner = minor[0]
-    axes[inner] = Factors(vector=_vector(domain, inner))
-    threads = min(_THREADS, target.max_threads)
-    parallel = [axis for axis in minor if axis in domain.parallel]
-    _share_operands(domain, axes, inner)
-
-    def tiles(among: Sequence[int]) -> int:
-        count = 1
-        for axis in among:
-            count *= ceil_div(domain.extents[axis], axes[axis].tile)
-        return count
-
+    if not domain.extents:
+        yield Schedule()
+        return
+    plan = _Plan(domain, target)
+    limit = min(_THREADS, target.max_threads)
     if not domain.reduced:
-        threads = min(threads, max(power_below(tiles(parallel) // target.processors), 64))
-        across = _transposed_axis(domain, inner)
-        if across is not None:
+        yield plan.elementwise(min(limit, max(power_below(plan.results // target.processors), 64)))
+        yield from (plan.elementwise(limit, registers) for registers in (2, 4))
+        return
+    first = plan.along_rows() if plan.inner in domain.reduced else plan.down_columns()
+    yield plan.reducing(*first)
+    for threads in (256, 512, 128, 1024):
+        for team in (2**n for n in range(threads.bit_length())):
+            is_near = max(team / first[0], first[0] / team) <= 4 and (team, threads) != first
+            if is_near and threads <= target.max_threads and team < 2 * plan.length:
+                yield plan.reducing(team, threads)
+
+
+class _Plan:
+    def __init__(self, domain: Domain, target: Capabilities) -> None:
+        self.domain, self.target, self.minor = domain, target, domain.by_contiguity()
+        self.inner = self.minor[0]
+        self.axes = [Factors()] * len(domain.extents)
+        self.axes[self.inner] = Factors(vector=_vector(domain, self.inner))
+        _share_operands(domain, self.axes, self.inner)
+        self.parallel = [axis for axis in self.minor if axis in domain.parallel]
+        self.groups = {op.axes.data for op in domain.reductions}
+        self.results = self.tiles(self.parallel)
+        self.length = max(map(self.tiles, self.groups), default=1)
+
+    def tiles(self, among: Sequence[int]) -> int:
+        return math.prod(ceil_div(self.domain.extents[a], self.axes[a].tile) for a in among)
+
+    def elementwise(self, threads: int, registers: int = 1) -> Schedule:
+        domain, axes, inner, parallel = self.domain, self.axes.copy(), self.inner, self.parallel
+        if (across := _transposed_axis(domain, inner)) is not None:
             axes[across] = Factors(register=4)
             threads //= _spread(domain, axes, [inner], 32 // axes[inner].vector)
             parallel = [across, *(axis for axis in parallel if axis not in (inner, across))]
+        elif registers <= self.tiles([inner]):
+            axes[inner] = replace(axes[inner], register=registers)
         _spread(domain, axes, parallel, threads)
-        return Schedule(tuple(axes), minor=tuple(minor))
+        return Schedule(tuple(axes), minor=tuple(self.minor))
 
-    groups = {op.axes.data for op in domain.reductions}
-    length = max(map(tiles, groups))
-    # Threads go to the reduction when the results alone would leave the chip idle.
-    shortage = power_above(ceil_div(8 * _THREADS * target.processors, tiles(parallel)))
-    if inner in domain.reduced:
-        held = _ROW_REGISTERS // 2 // axes[inner].vector
-        team = max(power_above(ceil_div(length, held)), min(power_above(length), max(shortage, 8)))
-        team = min(team, threads if length <= 2 * held * threads else target.max_threads)
-        threads = max(threads // 2, team)
-    else:
-        beside = 32 // axes[inner].vector if shortage > 8 else 32
-        if shortage > 4 * threads and axes[inner].vector > 1:
+    def shortage(self, threads: int) -> int:
+        """How many threads each result needs, for each processor to have this many."""
+        return power_above(ceil_div(threads * self.target.processors, self.results))
+
+    def along_rows(self) -> tuple[int, int]:
+        """The threads that share a result, and those of a block."""
+        held = _ROW_REGISTERS // 2 // min(self.axes[self.inner].vector, 4)
+        busy = min(power_above(self.length), max(self.shortage(2 * _THREADS), 8))
+        team = max(power_above(ceil_div(self.length, held)), busy)
+        most = _THREADS if self.length <= 2 * held * _THREADS else self.target.max_threads
+        team = min(team, most, self.target.max_threads)
+        return team, max(min(_THREADS, self.target.max_threads) // 2, team)
+
+    def down_columns(self) -> tuple[int, int]:
+        threads, shortage = min(_THREADS, self.target.max_threads), self.shortage(8 * _THREADS)
+        vector = self.axes[self.inner].vector
+        beside = 32 // vector if shortage > 8 else 32
+        if shortage > 4 * threads and vector > 1:
             beside //= 2
-        team = min(
-            shortage, threads // min(beside, power_above(tiles([inner]))), power_below(length)
-        )
-    for group in groups:
-        _spread(domain, axes, [axis for axis in minor if axis in group], team)
-        _loop_or_hold(domain, axes, next(axis for axis in minor if axis in group), len(group) == 1)
-    _spread(domain, axes, parallel, threads // team)
-    return Schedule(tuple(axes), minor=tuple(minor))
+        beside = min(beside, power_above(self.tiles([self.inner])))
+        # A thread does a short sum alone, since it has all the loads under way at once.
+        return min(shortage, threads // beside, power_below(self.length // 4)), threads
+
+    def reducing(self, team: int, threads: int) -> Schedule:
+        domain, axes = self.domain, self.axes.copy()
+        for group in self.groups:
+            ordered = [axis for axis in self.minor if axis in group]
+            _spread(domain, axes, ordered, team)
+            _loop_or_hold(domain, axes, ordered[0], len(group) == 1)
+        _spread(domain, axes, self.parallel, threads // team)
+        is_one_wave = self.results * team <= 2 * threads * self.target.processors
+        resident = 2 if is_one_wave and threads <= 512 else 0
+        return Schedule(tuple(axes), minor=tuple(self.minor), resident=resident)
 
 
 def _vector(domain: Domain, axis: int) -> int:
     """The widest vector that the largest accesses along an axis allow."""
     largest = max(domain.size(access.axes) for access in domain.accesses)
     large = [x for x in domain.accesses if domain.size(x.axes) == largest and axis in x.axes]
-    for width in (4, 2):
-        fits = domain.extents[axis] % width == 0 and width * domain.widest <= 16
+    is_narrow = all(x.itemsize < 4 for x in large) and domain.widest <= 4 and largest >= 2**16
+    for width in (8, 4, 2):
+        fits = domain.extents[axis] % width == 0 and (is_narrow or width * domain.widest <= 16)
         if fits and any(x.is_contiguous(axis, width, aligned=True) for x in large):
             return width if axis not in domain.colliding else 1
     return 1

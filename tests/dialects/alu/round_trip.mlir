@@ -23,6 +23,7 @@ builtin.module {
     %sqrt = alu.sqrt %x : f32
     %rsqrt = alu.rsqrt %x : f32
     %exp = alu.exp %x : f32
+    %exp2 = alu.exp2 %x : f32
     %expm1 = alu.expm1 %x : f32
     %log = alu.log %x : f32
     %log1p = alu.log1p %x : f32

@@ -13,7 +13,8 @@ builtin.module {
     %2 = kernel.index %step -> (min(max(%step, -1), 3)) : i32
     %3 = kernel.nonnegative %j -> (-%j + 6) : !kernel.tile<1x8xi1>
     %4 = kernel.load %x[%0] if %3 : !kernel.tile<4x8xf32>
-    %5 = kernel.reduce %4 kind=max axes=[1] : !kernel.tile<4x1xf32>
+    kernel.support %3 axis=1
+    %5 = kernel.reduce %4 kind=max axes=[1] running=true : !kernel.tile<4x1xf32>
     %6 = kernel.contract %4, %4, %5 axes=[1] precision=tf32 : !kernel.tile<4x1xf32>
     %7 = kernel.broadcast %6 : !kernel.tile<4x8xf32>
     kernel.store %y[%i], %6
@@ -42,6 +43,22 @@ builtin.module {
     %3 = kernel.pack %1, %2 : vector<2xi32>
     kernel.barrier
     kernel.store %shared[%thread + 2], %3 if %mask combine=add
+    kernel.end
+  }
+
+  kernel.func @matrices form=thread threads=128 {
+  ^bb0(%x: memref<4096xui16>, %i: i32):
+    %shared = kernel.shared swizzled=true phase=1 : memref<4096xui16>
+    kernel.copy_async %shared, %i, %x, %i count=8 offsets=[0, 8]
+    kernel.commit_copies
+    kernel.await_copies pending=1
+    %a, %b, %c, %d = kernel.load_matrices %shared, %i transposed=true : ui32, ui32, ui32, ui32
+    %wide = kernel.widen %a : f32
+    %word = kernel.narrow %wide, %wide format=bf16 : ui32
+    %zero = alu.constant 0.0 : vector<2xf32>
+    %0, %1 = kernel.mma %a, %b, %c, %d, %word, %word, %zero, %zero format=bf16 : vector<2xf32>, vector<2xf32>
+    %2, %3 = kernel.warpgroup_mma %shared, %i, %shared, %i, %0, %1 format=f16 strides=[0, 64] : vector<2xf32>, vector<2xf32>
+    %4, %5 = kernel.settle %2, %3 pending=1 : vector<2xf32>, vector<2xf32>
     kernel.end
   }
 

@@ -55,3 +55,28 @@ func.func @dense_layer(%a: tensor<128x784xf32>, %b: tensor<784x512xf32>, %bias: 
   %y = alu.max %sum, %zero : tensor<128x512xf32>
   func.return %y : tensor<128x512xf32>
 }
+
+// CHECK-LABEL: func.func @attention
+// CHECK-NEXT:  kernel.alloc
+// CHECK-NEXT:  kernel.launch
+// CHECK-NEXT:  func.return
+func.func @attention(%0: tensor<32x8xf32>, %1: tensor<32x8xf32>, %2: tensor<32x8xf32>) -> tensor<32x8xf32> {
+  %3 = tensor.dot_general %0, %1 lhs_contract=[1] rhs_contract=[1] : tensor<32x32xf32>
+  %4 = tensor.iota axis=0 : tensor<32xi32>
+  %5 = tensor.broadcast %4 axes=[1] : tensor<32x32xi32>
+  %6 = tensor.broadcast %4 axes=[0] : tensor<32x32xi32>
+  %7 = alu.le %5, %6 : tensor<32x32xi1>
+  %8 = alu.constant -inf : tensor<32x32xf32>
+  %9 = alu.select %7, %3, %8 : tensor<32x32xf32>
+  %11 = tensor.reduce %9 kind=max axes=[1] : tensor<32xf32>
+  %12 = tensor.broadcast %11 axes=[0] : tensor<32x32xf32>
+  %13 = alu.sub %9, %12 : tensor<32x32xf32>
+  %14 = alu.exp %13 : tensor<32x32xf32>
+  %15 = tensor.reduce %14 kind=add axes=[1] : tensor<32xf32>
+  %16 = alu.constant 1.0 : tensor<32xf32>
+  %17 = alu.div %16, %15 : tensor<32xf32>
+  %18 = tensor.broadcast %17 axes=[0] : tensor<32x32xf32>
+  %19 = alu.mul %14, %18 : tensor<32x32xf32>
+  %20 = tensor.dot_general %19, %2 lhs_contract=[1] rhs_contract=[0] : tensor<32x8xf32>
+  func.return %20 : tensor<32x8xf32>
+}

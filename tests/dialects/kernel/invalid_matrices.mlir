@@ -1,0 +1,72 @@
+// One case for each constraint of the ops around tensor cores and attention.
+// RUN: stepwell-opt %s --split-input-file --verify-diagnostics
+
+func.func @f(%x: f32) {
+  // expected-error @+1 {{(C1) cannot narrow}}
+  %0 = kernel.narrow %x, %x format=tf32 : ui32
+  func.return
+}
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @+1 {{(C1) expected u32}}
+  %0 = kernel.widen %x : f32
+  func.return
+}
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @+1 {{(C1) expected a test}}
+  kernel.support %x axis=0
+  func.return
+}
+
+// -----
+
+func.func @f(%x: ui32, %s: vector<2xf32>) {
+  // expected-error @+1 {{(C1) cannot multiply}}
+  %0, %1 = kernel.mma %x, %x, %s, %s format=f16 : vector<2xf32>, vector<2xf32>
+  func.return
+}
+
+// -----
+
+func.func @f(%m: memref<8xf32>, %i: i32) {
+  // expected-error @+1 {{(C1) cannot load matrices}}
+  %0, %1, %2, %3 = kernel.load_matrices %m, %i : ui32, ui32, ui32, ui32
+  func.return
+}
+
+// -----
+
+func.func @f(%m: memref<8xf32>, %i: i32, %s: vector<2xf32>) {
+  // expected-error @+1 {{(C1) cannot multiply}}
+  %0, %1 = kernel.warpgroup_mma %m, %i, %m, %i, %s, %s format=bf16 strides=[0, 0] : vector<2xf32>, vector<2xf32>
+  func.return
+}
+
+// -----
+
+func.func @f(%m: memref<8xf32>, %i: i32, %s: vector<2xf32>) {
+  // expected-error @+1 {{(C2) matrices of tf32 must run along K}}
+  %0, %1 = kernel.warpgroup_mma %m, %i, %m, %i, %s, %s format=tf32 strides=[32, 0] : vector<2xf32>, vector<2xf32>
+  func.return
+}
+
+// -----
+
+func.func @f(%m: memref<8xf32>, %n: memref<8xi32>, %i: i32) {
+  // expected-error @+1 {{(C1) cannot copy from}}
+  kernel.copy_async %m, %i, %n, %i count=4 offsets=[0, 0]
+  func.return
+}
+
+// -----
+
+func.func @f(%m: memref<8xf32>, %i: i32) {
+  // expected-error @+1 {{(C2) cannot copy 3 at once}}
+  kernel.copy_async %m, %i, %m, %i count=3 offsets=[0, 0]
+  func.return
+}
