@@ -89,22 +89,30 @@ class _Merger:
             self.rewrite(run, bundles)
 
     def fits(self, launches: Sequence[kernel.LaunchOp]) -> bool:
-        """Whether all their blocks can run at once, within the target's limits."""
+        """Whether each would still take one wave of blocks, within the target's limits."""
         target, ops = self.target, [*map(self.callee, launches)]
         if len(ops) > _MOST_MEMBERS or any(op.form.data != "tile" for op in ops):
             return False
-        threads, sizes = max(op.threads.data for op in ops), [self.shared_bytes(op) for op in ops]
-        # Distribution may add some, to exchange values between threads.
-        shared = (max(sizes) if target.overlaps_shared else sum(sizes)) + 16 * threads
-        resident = min(target.shared_bytes // shared, 3) if any(sizes) else 2048 // threads
+        threads, wave = max(op.threads.data for op in ops), self.resident(ops) * target.processors
         buffers = {
             x for launch in launches for x in launch.operands if type_of(x).kind is Kind.BUFFER
         }
         return (
-            sum(op.grid.data for op in ops) <= resident * target.processors
+            max(op.grid.data for op in ops) <= wave
+            and sum(op.grid.data for op in ops) <= 2 * wave
             and all(threads % op.threads.data == 0 for op in ops)
             and sum(target.bindings(type_of(x)) for x in buffers) <= target.max_buffers
         )
+
+    def resident(self, ops: Sequence[kernel.KernelOp]) -> int:
+        """How many blocks of the merged kernel a processor could hold."""
+        threads, sizes = max(op.threads.data for op in ops), [*map(self.shared_bytes, ops)]
+        # Distribution may add some, to exchange values between threads.
+        shared = (max(sizes) if self.target.overlaps_shared else sum(sizes)) + 28 * threads
+        if shared > self.target.shared_bytes:
+            return 0
+        memory = max(self.target.shared_bytes, 2**16)
+        return min(memory // shared, max((512 if any(sizes) else 1024) // threads, 1))
 
     def shared_bytes(self, op: kernel.KernelOp) -> int:
         phases = Counter[int]()
@@ -153,9 +161,8 @@ class _Merger:
             region = build([*map(type_of, operands)], body, kernel.EndOp)
             name = "_and_".join(list(dict.fromkeys(stem(op.symbol.data) for op, _ in members))[:3])
             threads = max(op.threads.data for op, _ in members)
-            resident = -(-grid // self.target.processors) * any(
-                op.resident.data for op, _ in members
-            )
+            waves = ceil_div(grid, self.target.processors)
+            resident = min(waves, self.resident([op for op, _ in members]))
             symbol = self.table.add(name, region, "tile", grid, threads, resident)
         return self.symbols.setdefault(members, symbol)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -14,7 +15,9 @@ from stepwell.dialects.builder import Value
 from stepwell.dialects.replay import functions, rebuild, replace_body
 from stepwell.dialects.types import F32, category, type_of
 from stepwell.passes.base import TargetPass
-from stepwell.passes.schedule.sizes import ceil_div, power_below
+from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.schedule.gpu.blocks import SHORTEST_SIDE, Problem, ranked
+from stepwell.passes.schedule.sizes import ceil_div, power_below, round_up
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,16 @@ class SplitReductions(TargetPass):
             sides = [type_of(x).size // batch // length for x in op.operands]
             if not self.target.has_threads:
                 return length // 2048 if length > 8192 and (min(sides) > 4 or results < 16) else 1
-            if min(sides) > 8:
-                blocks = batch * ceil_div(sides[0], 64) * ceil_div(sides[1], 64)
-                return min(2 * processors // blocks, length // 512) if blocks < processors else 1
+            if min(sides) >= SHORTEST_SIDE:
+                dtype, precision = type_of(op.lhs).dtype, op.precision.data
+                format = "bf16" if dtype.itemsize == 2 else precision
+                left, right = (
+                    type_of(x).rank - 1 not in own.data
+                    for x, own in ((op.lhs, op.lhs_contract), (op.rhs, op.rhs_contract))
+                )
+                coarse = format if category(dtype) == "f" and format != "highest" else None
+                problem = Problem(batch, (sides[0], sides[1]), (length,), coarse, (left, right))
+                return _best_split(problem, self.target)
         if not self.target.has_threads:
             return min(length // 2**15, 64 // results)
         is_minor = len(shape) - 1 in axes or isinstance(op, tensor.DotOp)
@@ -57,19 +67,43 @@ class SplitReductions(TargetPass):
         if isinstance(op, tensor.ReduceOp):
             return _split_reduction(operands[0], op.kind.data, op.axes.data, parts)
         assert isinstance(op, tensor.DotOp)
-        return _split_contraction(op, *operands, parts=parts)
+        return _split_contraction(op, *operands, parts=parts, pads=self.target.has_threads)
+
+
+@lru_cache(256)
+def _best_split(problem: Problem, target: Capabilities) -> int:
+    (length,), results = problem.lengths, problem.batch * math.prod(problem.sides)
+
+    def time(parts: int) -> float:
+        split = problem._replace(batch=problem.batch * parts, lengths=(_share(length, parts),))
+        summing = 3000 + results * parts / 500 if parts > 1 else 0
+        return ranked(split, target)[0].time + summing
+
+    most = min(length // 256, 4 * target.processors * 2**14 // results)
+    counts = {*range(1, 17), *(n * 2**k for n in (5, 6, 7, 8) for k in range(2, 7))}
+    return min((n for n in sorted(counts) if n <= max(most, 1)), key=time)
+
+
+def _share(length: int, parts: int) -> int:
+    return round_up(ceil_div(length, parts), 32)
 
 
 def _cut(
-    x: Value, axes: tuple[int, ...], first: tuple[int, ...], parts: int
+    x: Value, axes: tuple[int, ...], first: tuple[int, ...], parts: int, *, pads: bool = False
 ) -> tuple[Value, Value | None]:
-    """`x` as [first..., parts, other..., chunk], and the rest as [first..., other..., rest]."""
+    """`x` as [first..., parts, other..., chunk], and the rest as [first..., other..., rest].
+
+    If it `pads` with zeros, there is no rest.
+    """
     others = tensor.free_axes(x.rank, first, axes)
     x = tensor.transpose(x, (*first, *others, *axes))
     kept = x.shape[: x.rank - len(axes)]
     length = math.prod(x.shape[len(kept) :])
     x = tensor.reshape(x, (*kept, length))
-    chunk = _chunk(length, parts)
+    chunk = _share(length, parts) if pads else _chunk(length, parts)
+    if pads:
+        extra, length = -length % chunk, round_up(length, chunk)
+        x = tensor.pad_axis(x, 0, len(kept), 0, extra)
     whole = length // chunk * chunk
     main = tensor.reshape(
         tensor.slice_axis(x, len(kept), 0, whole), (*kept, -(-whole // chunk), chunk)
@@ -94,7 +128,9 @@ def _split_reduction(x: Value, kind: str, axes: tuple[int, ...], parts: int) -> 
     return alu.COMBINERS[kind](total, tensor.reduce(rest, kind, [rest.rank - 1]))
 
 
-def _split_contraction(op: tensor.DotOp, lhs: Value, rhs: Value, *, parts: int) -> Value:
+def _split_contraction(
+    op: tensor.DotOp, lhs: Value, rhs: Value, *, parts: int, pads: bool
+) -> Value:
     dtype, batch = type_of(op.result).dtype, len(op.lhs_batch.data)
     wide = F32 if category(dtype) == "f" and dtype.itemsize < 4 else dtype
 
@@ -102,8 +138,8 @@ def _split_contraction(op: tensor.DotOp, lhs: Value, rhs: Value, *, parts: int) 
         axes = ([x.rank - 1], [y.rank - 1]), (range(batch), range(batch))
         return tensor.dot_general(x, y, *axes, precision=op.precision.data, dtype=wide)
 
-    left, left_rest = _cut(lhs, op.lhs_contract.data, op.lhs_batch.data, parts)
-    right, right_rest = _cut(rhs, op.rhs_contract.data, op.rhs_batch.data, parts)
+    left, left_rest = _cut(lhs, op.lhs_contract.data, op.lhs_batch.data, parts, pads=pads)
+    right, right_rest = _cut(rhs, op.rhs_contract.data, op.rhs_batch.data, parts, pads=pads)
     total = tensor.reduce(product(left, right, batch + 1), "add", [batch])
     if left_rest is not None and right_rest is not None:
         total += product(left_rest, right_rest, batch)

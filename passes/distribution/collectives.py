@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 _RADIX = 16
 """The most values that a thread reads in one exchange through shared memory."""
-_EXCHANGE_BYTES = 2**14
 
 
 class Collectives:
@@ -93,13 +92,13 @@ class Collectives:
         self, values: list[Value], digit: Digit, combine: Callable[[Value, Value], Value]
     ) -> list[Value]:
         owner, dtype, threads = self.owner, values[0].dtype, self.owner.op.threads.data
-        slots = max(
-            min(owner.target.shared_bytes // 4, _EXCHANGE_BYTES) // dtype.itemsize // threads, 1
-        )
-        slots = min(slots, 4)
-        if dtype not in self._scratch:
+        room = max(min(owner.target.shared_bytes // 4 // dtype.itemsize // threads, 4), 1)
+        slots = min(room, len(values))
+        if dtype not in self._scratch or self._scratch[dtype].type.size < slots * threads:
+            # Most kernels exchange few values, and some drivers take long to clear memory.
+            size = (room if dtype in self._scratch else slots) * threads
             with outside(0):
-                self._scratch[dtype] = emit(kernel.SharedOp, type=buffer(slots * threads, dtype))
+                self._scratch[dtype] = emit(kernel.SharedOp, type=buffer(size, dtype))
         scratch, own = self._scratch[dtype], owner.arithmetic.scalar(owner.thread)
         first = owner.thread - thread_digit(owner.thread, digit) * digit.stride
         index, results = owner.arithmetic.scalar(first), []

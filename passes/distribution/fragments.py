@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import TypeAlias
 
 from stepwell.dialects import kernel
@@ -20,7 +20,7 @@ Place: TypeAlias = tuple[int, ...]
 """An element of a fragment: along each axis, its number among those that the thread holds."""
 
 
-@cache
+@lru_cache(1024)
 def places(layout: Layout) -> list[Place]:
     """The first element of each register."""
     steps = [layout.lanes if axis == layout.vector_axis else 1 for axis in range(len(layout.axes))]

@@ -77,10 +77,17 @@ class Recipes:
 
         What follows from another kernel's result is better computed there, once.
         """
+        if isinstance(value.owner, tensor.PadOp) and _is_shared(value.owner.x):
+            return True  # What it pads is stored for others anyway.
         cost, sources = self[value]
         fusable = (tensor.DotOp, tensor.ReduceOp, *POINTWISE)
         computed = any(isinstance(source.owner, fusable) for source in sources)
         return cost == 0 or (cost <= 4 and not computed and self.is_cheap(value))
+
+
+def _is_shared(value: SSAValue) -> bool:
+    op = value.owner
+    return value.has_more_than_one_use() or (isinstance(op, tensor.ViewOp) and _is_shared(op.x))
 
 
 def _own_cost(op: Operation) -> int:

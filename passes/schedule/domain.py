@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 
 from xdsl.ir import Operation, SSAValue
 
@@ -20,7 +20,7 @@ def axes_of(value: SSAValue) -> Shape:
     return _long_axes(type_of(value))
 
 
-@cache
+@lru_cache(1024)
 def _long_axes(type: Type) -> Shape:
     return tuple(a for a, size in enumerate(type.shape) if size > 1 and type.kind is Kind.TILE)
 

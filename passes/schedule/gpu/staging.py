@@ -35,6 +35,7 @@ def stage(
     fastest: int | None = None,
     padding: int = 0,
     swizzled: bool = False,
+    in_patches: bool = False,
 ) -> Stage:
     """Fetches `steps` of two axes along whichever of them memory runs.
 
@@ -47,29 +48,12 @@ def stage(
     widths = [n for n in (8, 4, 2)[not narrow :] if n <= max(share, 2) and steps[minor[0]] % n == 0]
     vectors = {minor[0]: runs(domain, side, minor[0], widths)}
     is_copy = side.is_plain and fastest == minor[0] and vectors[fastest] > narrow
-    copy = [Factors()] * len(domain.extents)
-    for axis, factors in _cover({a: steps[a] for a in minor}, vectors, threads).items():
-        copy[axis] = factors
+    sizes = {axis: steps[axis] for axis in minor}
+    factors = _cover(sizes, vectors, threads)
     if swizzled and fastest != minor[0]:
-        # Single elements, in patches that take whole sectors and miss each other's banks.
-        import os
-
-        lanes = int(os.environ.get("PATCH", 8))
-        if lanes:
-            is_copy, across = side.is_plain, steps[minor[0]] * 32 // (lanes * threads)
-            subgroups = math.gcd(threads // 32, steps[minor[0]] // lanes)
-            copy[minor[0]] = Factors(
-                subgroup=subgroups, register=steps[minor[0]] // lanes // subgroups, lane=lanes
-            )
-            deep = threads // 32 // subgroups
-            copy[fastest] = Factors(
-                subgroup=deep, register=steps[fastest] * lanes // 32 // deep, lane=32 // lanes
-            )
-        else:
-            for axis, factors in _cover(
-                {a: steps[a] for a in minor}, {fastest: 4}, threads
-            ).items():
-                copy[axis] = factors
+        is_copy = side.is_plain and in_patches
+        factors = _patches(sizes, threads) if is_copy else _cover(sizes, {fastest: 4}, threads)
+    copy = [factors.get(axis, Factors()) for axis in range(len(domain.extents))]
     order = sorted(side.axes, key=lambda axis: (axis in steps, axis == fastest))
     is_asynchronous = is_copy and "copy_async" in target.instructions
     return Stage(
@@ -117,6 +101,16 @@ def _cover(
         registers = max(n for n in range(1, min(rest, most) + 1) if rest % n == 0)
         factors[axis] = Factors(register=registers, lane=lanes, vector=vector)
         threads, most = threads // lanes, most // registers
+    return factors
+
+
+def _patches(sizes: dict[int, int], threads: int) -> dict[int, Factors]:
+    """Single elements, 16 by 2 for a subgroup: few lines to read and few banks in conflict."""
+    factors, subgroups = {}, threads // 32
+    for (axis, size), lanes in zip(sizes.items(), (16, 2), strict=True):
+        own = math.gcd(subgroups, size // lanes)
+        factors[axis] = Factors(subgroup=own, register=size // lanes // own, lane=lanes)
+        subgroups //= own
     return factors
 
 

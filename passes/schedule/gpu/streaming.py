@@ -23,8 +23,11 @@ def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
     plan = _Plan(domain, target)
     limit = min(_THREADS, target.max_threads)
     if not domain.reduced:
-        yield plan.elementwise(min(limit, max(power_below(plan.results // target.processors), 64)))
-        yield from (plan.elementwise(limit, registers) for registers in (2, 4))
+        share = plan.results // target.processors
+        # Where alignment forbids vectors, several loads must still be under way at once.
+        held = 4 // plan.axes[plan.inner].vector if share > 16 * limit else 1
+        yield plan.elementwise(min(limit, max(power_below(share), 64)), max(held, 1))
+        yield from (plan.elementwise(limit, n) for n in (1, 2, 4, 8) if n != held)
         return
     first = plan.along_rows() if plan.inner in domain.reduced else plan.down_columns()
     yield plan.reducing(*first)
@@ -141,11 +144,14 @@ def _spread(domain: Domain, axes: list[Factors], among: Sequence[int], threads: 
 def _loop_or_hold(domain: Domain, axes: list[Factors], axis: int, is_alone: bool) -> None:
     """Keeps a short row in registers for all its passes, and unrolls the loop over a long one."""
     steps = ceil_div(domain.extents[axis], axes[axis].tile)
-    has_passes = len(domain.reductions) > 1 or any(
+    earlier = domain.cone(x for op in domain.reductions for x in op.operands)
+    has_passes = not set(earlier).isdisjoint(domain.reductions) or any(
         access.is_store and axis in access.axes for access in domain.accesses
     )
-    if is_alone and has_passes and steps * axes[axis].vector <= _ROW_REGISTERS:
+    loads = sum(axis in access.axes for access in domain.accesses)
+    held = steps * axes[axis].vector
+    if is_alone and has_passes and held <= _ROW_REGISTERS and held * loads <= 6 * _ROW_REGISTERS:
         axes[axis] = replace(axes[axis], register=steps)
     else:
-        unroll = 8 if len(domain.arithmetic) < 16 else 2
+        unroll = 8 if len(domain.arithmetic) < 16 and loads < 4 else 2 if loads > 6 else 4
         axes[axis] = replace(axes[axis], unroll=min(steps, unroll), peel=True)

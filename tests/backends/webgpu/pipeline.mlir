@@ -29,7 +29,6 @@ func.func @main(%x: tensor<512x1024xf32>) -> tensor<512xf32> {
 
 // CHECK-LABEL: // kernel_matmul
 // CHECK:       var<workgroup> s0
-// CHECK:       var<workgroup> s1
 // CHECK:       for (var i0
 // CHECK:       = fma(
 // CHECK:       b2[{{.*}}] =

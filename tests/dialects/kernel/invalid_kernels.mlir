@@ -222,9 +222,9 @@ func.func @f(%a: !kernel.tile<4x8xf32>, %b: !kernel.tile<4x1xf32>) {
 
 // -----
 
-func.func @f(%a: !kernel.tile<4x8xf32>) {
+func.func @f(%a: !kernel.tile<4x8xf32>, %total: !kernel.tile<4x3xf32>) {
   // expected-error @+1 {{(C3) expected a total of !kernel.tile<4x1xf32>}}
-  %0 = kernel.contract %a, %a, %a axes=[1] : !kernel.tile<4x8xf32>
+  %0 = kernel.contract %a, %a, %total axes=[1] : !kernel.tile<4x3xf32>
   func.return
 }
 

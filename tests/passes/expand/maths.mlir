@@ -21,9 +21,10 @@ kernel.func @exp_is_a_polynomial_unless_native form=domain {
 // CHECK-LABEL: @relu_is_one_select
 // CHECK:       %[[X:.*]] = kernel.load
 // CHECK-NEXT:  %[[ZERO:.*]] = alu.constant 0.0
-// CHECK-NEXT:  %[[BELOW:.*]] = alu.le %[[X]], %[[ZERO]]
+// WASM-NEXT:   %[[BELOW:.*]] = alu.le %[[X]], %[[ZERO]]
 // WASM-NEXT:   alu.select %[[BELOW]], %[[ZERO]], %[[X]]
-// CUDA-NEXT:   alu.select %[[BELOW]], %[[ZERO]], %[[X]]
+// CUDA-NEXT:   alu.max %[[X]], %[[ZERO]]
+// WGSL-NEXT:   %[[BELOW:.*]] = alu.le %[[X]], %[[ZERO]]
 // WGSL:        alu.constant 2139095040
 // WGSL:        %[[ORDERED:.*]] = alu.and %[[BELOW]]
 // WGSL:        alu.select %[[ORDERED]], %[[ZERO]], %[[X]]

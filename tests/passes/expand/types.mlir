@@ -77,7 +77,7 @@ kernel.func @each_bf16_result_is_rounded_once form=domain {
 
 // CHECK-LABEL: @contractions_record_the_format_of_their_factors
 // CHECK:       kernel.contract {{.*}} precision=bf16
-// CHECK:       kernel.contract {{.*}} precision=tf32
+// CHECK:       kernel.contract {{.*}} precision=f16
 // CHECK:       kernel.contract
 // CHECK-NOT:   precision
 // CHECK:       kernel.end

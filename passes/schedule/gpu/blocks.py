@@ -1,0 +1,154 @@
+"""The shapes that a block of a GPU's contraction can take, and a model of how long each takes.
+
+Times are nanoseconds on one processor of an H100. Only their ratios matter.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from stepwell.dialects import kernel
+from stepwell.passes.capabilities import Capabilities
+from stepwell.passes.schedule.sizes import ceil_div, round_up
+
+SHORTEST_SIDE = 9
+"""With a shorter side there is too little reuse to pay for tiles."""
+_REGISTERS = 2**16
+_LATENCY = 1500
+
+
+class Block(NamedTuple):
+    instruction: str
+    rows: tuple[int, int, int]
+    columns: tuple[int, int, int]
+    """Subgroups, elements for a thread, and lanes."""
+    rate: float = 0
+    """The products that it adds in a nanosecond; for `mma`, of tf32. Fetching bounds `wgmma`."""
+    teams: int = 1
+    """Groups of threads that each take a part of the contracted axis."""
+    depth: int = 2
+    """Steps kept in shared memory. With none, threads read global memory themselves."""
+
+    @property
+    def tiles(self) -> tuple[int, int]:
+        return math.prod(self.rows), math.prod(self.columns)
+
+    @property
+    def held(self) -> int:
+        return self.rows[1] * self.columns[1]
+
+    @property
+    def threads(self) -> int:
+        return math.prod(self.tiles) // self.held * self.teams
+
+    @property
+    def copies_transposed(self) -> bool:
+        """Whether `wgmma`'s transposed factors are copied by the element, and skip registers."""
+        return self.depth > 3
+
+
+BLOCKS = (
+    Block("wgmma", (8, 2, 8), (1, 64, 4), depth=4),
+    Block("wgmma", (8, 2, 8), (1, 48, 4), depth=5),
+    Block("wgmma", (8, 2, 8), (1, 48, 4), depth=3),
+    Block("wgmma", (8, 2, 8), (1, 32, 4), depth=5),
+    Block("wgmma", (8, 2, 8), (1, 32, 4), depth=3),
+    Block("wgmma", (8, 2, 8), (1, 16, 4), depth=4),
+    Block("wgmma", (4, 2, 8), (1, 48, 4), depth=6),
+    Block("wgmma", (4, 2, 8), (1, 32, 4), depth=4),
+    Block("wgmma", (4, 2, 8), (1, 16, 4), depth=4),
+    Block("wgmma", (4, 2, 8), (1, 16, 4), depth=3),
+    Block("mma", (2, 8, 8), (4, 8, 4), 560, depth=3),
+    Block("mma", (2, 8, 8), (2, 8, 4), 480, depth=3),
+    Block("mma", (2, 4, 8), (2, 8, 4), 360, depth=4),
+    Block("mma", (2, 2, 8), (2, 4, 4), 170, depth=6),
+    Block("mma", (1, 2, 8), (2, 4, 4), 100, depth=8),
+    Block("outer", (4, 8, 4), (2, 8, 8), 194),
+    Block("outer", (4, 8, 4), (1, 8, 8), 165),
+    Block("outer", (2, 8, 4), (2, 4, 8), 150),
+    Block("outer", (2, 4, 4), (2, 4, 8), 105),
+    Block("outer", (2, 2, 4), (2, 2, 8), 50),
+    *(
+        Block("outer", rows, columns, rate * share, teams, depth)
+        for rows, columns, rate, teams in [
+            ((1, 8, 4), (2, 4, 8), 140, 4),
+            ((1, 8, 4), (1, 4, 8), 125, 8),
+            ((2, 4, 4), (1, 4, 8), 112, 4),
+            ((1, 4, 4), (1, 4, 8), 95, 8),
+            ((1, 4, 4), (1, 4, 4), 60, 16),
+            ((1, 4, 4), (1, 4, 4), 55, 8),
+            ((1, 2, 4), (1, 4, 2), 30, 16),
+            ((1, 1, 8), (1, 4, 2), 28, 16),
+        ]
+        for depth, share in [(4, 1), (0, 0.8)]
+    ),
+)
+
+
+class Problem(NamedTuple):
+    batch: int
+    sides: tuple[int, int]
+    lengths: tuple[int, ...]
+    """For each contraction that the kernel holds, how many products go into a sum."""
+    format: str | None
+    is_across: tuple[bool, bool] = (False, False)
+    """Whether each side's memory runs across the contracted axis, and not along it."""
+    epilogue: float = 0.1
+    """The time to finish and store an element."""
+
+    @property
+    def swapped(self) -> Problem:
+        return self._replace(sides=self.sides[::-1], is_across=self.is_across[::-1])
+
+
+class Choice(NamedTuple):
+    time: float
+    block: Block
+    is_swapped: bool
+    resident: int
+    """As many blocks as there are for a processor, and as it has registers and memory for."""
+
+
+def ranked(problem: Problem, target: Capabilities) -> list[Choice]:
+    """The blocks that a target could use, the quickest first."""
+    if "mma" not in target.instructions:
+        problem = problem._replace(format=None)
+    usable = target.instructions if problem.format else {"outer"}
+    return sorted(
+        _estimate(block, problem, is_swapped, target)
+        for block in BLOCKS
+        if block.instruction in usable and block.threads <= target.max_threads
+        if block.held * len(problem.lengths) <= (128 if problem.format else 64)
+        for is_swapped in (False, True)[: 1 + (block.instruction == "wgmma")]
+    )
+
+
+def _estimate(block: Block, problem: Problem, is_swapped: bool, target: Capabilities) -> Choice:
+    problem, area = problem.swapped if is_swapped else problem, math.prod(block.tiles)
+    count = problem.batch * math.prod(map(ceil_div, problem.sides, block.tiles))
+    waves, sums = ceil_div(count, target.processors), block.held * len(problem.lengths)
+    resident = min(waves, _REGISTERS // block.threads // (sums + 64))
+    if problem.format is None:
+        length = sum(round_up(n, 4 * block.teams) for n in problem.lengths)
+        is_starved = resident * block.threads < 256
+        main = area * length / block.rate * (1.5 if is_starved else 1)
+    else:
+        staged = block.depth * sum(block.tiles) * kernel.SWIZZLE_BYTES + 1024
+        resident = max(min(resident, target.shared_bytes // staged), 1)
+        step = 4 * kernel.instruction_depth(problem.format)
+        main = sum(ceil_div(n, step) for n in problem.lengths) * _step(block, problem, resident)
+    rest = area * (problem.epilogue + 0.03 * len(problem.lengths) * (block.teams - 1))
+    # Where blocks share a processor, one's start and end overlap the others' steps.
+    time = waves * main + (_LATENCY + rest) * ceil_div(waves, resident) + rest * (waves - 1) / 4
+    return Choice(time, block, is_swapped, resident)
+
+
+def _step(block: Block, problem: Problem, resident: int) -> float:
+    """The time for 128 bytes of the contracted axis."""
+    if block.instruction == "mma":
+        return max(32 * math.prod(block.tiles) / block.rate, 250 / resident)
+    transposed = [x and problem.format == "tf32" for x in problem.is_across]
+    slow = 3.5 if block.copies_transposed else 2.35
+    fetch = sum(n * (slow if x else 1.8) for n, x in zip(block.tiles, transposed, strict=True))
+    return max(fetch, (250 if block.copies_transposed else 950) / resident)
