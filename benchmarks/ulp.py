@@ -19,6 +19,7 @@ def _in_double(function):
 
 FUNCTIONS = {
     "exp": np.exp,
+    "exp2": np.exp2,
     "expm1": np.expm1,
     "log": np.log,
     "log1p": np.log1p,

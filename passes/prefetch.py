@@ -38,12 +38,12 @@ class Prefetch(TargetPass):
             for launch in function.walk():
                 if isinstance(launch, kernel.LaunchOp):
                     is_repeated = launch.parent_op() is not function
-                    warm = (
+                    found = (
                         i
                         for i, x in enumerate(launch.operands)
                         if is_repeated or x not in untouched
                     )
-                    recent[kernels[launch.symbol.data]].update(warm)
+                    recent[kernels[launch.symbol.data]].update(found)
                     untouched.difference_update(launch.operands)
         for callee, warm in recent.items():
             if callee.grid.data <= 3 * self.target.processors:

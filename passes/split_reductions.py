@@ -77,10 +77,11 @@ def _best_split(problem: Problem, target: Capabilities) -> int:
     def time(parts: int) -> float:
         split = problem._replace(batch=problem.batch * parts, lengths=(_share(length, parts),))
         summing = 3000 + results * parts / 500 if parts > 1 else 0
-        return ranked(split, target)[0].time + summing
+        # The model is rough, so a split must promise a clear gain.
+        return (ranked(split, target)[0].time + summing) * (1.2 if parts > 1 else 1)
 
     most = min(length // 256, 4 * target.processors * 2**14 // results)
-    counts = {*range(1, 17), *(n * 2**k for n in (5, 6, 7, 8) for k in range(2, 7))}
+    counts = {*range(1, 17), *(n << k for n in (5, 6, 7, 8) for k in range(2, 7))}
     return min((n for n in sorted(counts) if n <= max(most, 1)), key=time)
 
 

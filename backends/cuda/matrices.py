@@ -116,7 +116,7 @@ class MatrixPrinter(KernelPrinter):
 
     def sums(self, results: Sequence[SSAValue], inputs: Sequence[SSAValue]) -> list[str]:
         """Variables that start as the last of `inputs`, for an instruction to update."""
-        names = []
+        names: list[tuple[str, str]] = []
         for result, initial in zip(results, inputs[len(inputs) - len(results) :], strict=True):
             self.alias(result, *[self.fresh() for _ in self.pieces[initial]])
             names += zip(self.pieces[result], self.pieces[initial], strict=True)

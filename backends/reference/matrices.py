@@ -62,7 +62,7 @@ def _numbers(bits: Array, format: str) -> Array:
     """The factors that lie side by side along the last axis."""
     bits = np.ascontiguousarray(bits)
     if format == "tf32":
-        return (bits.view(U32) & U32.type(_TF32_BITS)).view(F32)
+        return np.asarray(bits.view(U32) & U32.type(_TF32_BITS)).view(F32)
     return bits.view(kernel.HALVES[format]).astype(F32)
 
 

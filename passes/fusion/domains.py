@@ -67,7 +67,7 @@ def admits(use: Use, op: Combining, *, reads_stream: bool) -> bool:
 
 
 def admits_scores(use: Use) -> bool:
-    """Whether a streamed product has the group's stream for one side, and its rows for the other."""
+    """Whether a streamed product has the group's stream on one side and its rows on the other."""
     group = use.group
     if use.guards or group.stream is None or not covers(use):
         return False
@@ -117,7 +117,7 @@ def roles(use: Use) -> list[Expr]:
 
 
 def bundles(group: Group) -> list[list[Var]]:
-    """The axes that make up each axis of a kernel: those that play the same role in each product."""
+    """The axes that make up each axis of a kernel: those with the same role in each product."""
     places: dict[Var, list[tuple[int, int, int]]] = {axis: [] for axis in group.axes}
     for number, use in enumerate(group.contractions):
         assert use.reduced is not None

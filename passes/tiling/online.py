@@ -31,7 +31,7 @@ class Online:
     def rescale(
         self, peak: Reduction, new: Value, totals: dict[Reduction, Value], bound: Bindings
     ) -> None:
-        """Makes `new` the maximum that this step's weights, and the sums so far, are relative to."""
+        """Makes this step's weights, and the sums so far, relative to the `new` maximum."""
         self.tiler.remember(peak.result, bound, self._finite(new))
         for op in self.peaks[peak]:
             if op in totals:

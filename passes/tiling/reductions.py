@@ -157,8 +157,8 @@ class Reductions:
             neutral = alu.identity(op.kind.data, total.dtype) or (-0.0 if _kind(op) == "add" else 0)
             x = self._padded(op, op.x, neutral, bound)
             if op in self.online.peaks and self.instruction != "none":
-                shape = {axis: bound[axis] for axis in axes_of(op.x)}
-                x = self.across(op, tiler.spread(x, shape, shape), shape)
+                own = {axis: bound[axis] for axis in axes_of(op.x)}
+                x = self.across(op, tiler.spread(x, own, own), own)
             return self._combine(op, total, x)
         lhs, rhs = (self._padded(op, x, 0, bound) for x in (op.lhs, op.rhs))
         builder.location = op.location

@@ -34,11 +34,7 @@ def choose(domain: Domain, stream: int, target: Capabilities) -> Schedule:
     for product in domain.products:
         side = product.lhs if row in product.lhs.axes else product.rhs
         stages[side.position] = kept(side.position, product.depth)
-    if any(
-        op.axes.data == (stream,)
-        for op in domain.reductions
-        if op not in (p.op for p in domain.products)
-    ):
+    if len(domain.reductions) > len(domain.products):  # The stream takes several passes.
         stages |= {domain.positions[op]: kept(domain.positions[op], stream) for op in domain.scores}
     if 4 * axes[row].tile * extents[stream] * len(stages) > target.shared_bytes:
         stages = {position: x for position, x in stages.items() if stream not in x.span}

@@ -122,8 +122,8 @@ def shared_bytes(domain: Domain, schedule: Schedule, target: Capabilities) -> in
         staged += each.depth * math.prod(outer) * (inner + each.padding) * size
     if not (last := schedule.epilogue).axes:
         return staged
-    inner, outer = (schedule.axes[axis].tile for axis in last.minor)
+    columns, rows = (schedule.axes[axis].tile for axis in last.minor)
     parts = (schedule.axes[product.depth] for product in domain.products)
     count = sum(x.threads if schedule.instruction == "outer" else 1 for x in parts)
-    sums = 4 * count * outer * (inner + last.padding)
+    sums = 4 * count * rows * (columns + last.padding)
     return max(staged, sums) if target.overlaps_shared else staged + sums

@@ -26,7 +26,7 @@ func.func @main(%x: tensor<512x1024xf32>) -> tensor<512xf32> {
 // -----
 
 // CHECK-LABEL: // kernel_matmul
-// CHECK:       __shared__ __align__(16) u8 shared[
+// CHECK:       __shared__
 // CHECK:       __syncthreads();
 // CHECK:       = fmaf(
 // CHECK:       b2

@@ -5,7 +5,7 @@
 // CHECK-NEXT:    const i8* __restrict__ b0,
 // CHECK-NEXT:    i32* __restrict__ b1,
 // CHECK-NEXT:    const i32 n0) {
-// CHECK:       const i32 v1 = (b0 + v0)[4];
+// CHECK:       const i32 v1 = *(b0 + v0 + 4);
 // CHECK-NEXT:  const i32 v2 = u32(v1) + u32(n0);
 // CHECK-NEXT:  atomicMax(b1 + v0, v2);
 kernel.func @signed_sums_wrap form=thread grid=3 threads=64 {
@@ -18,7 +18,7 @@ kernel.func @signed_sums_wrap form=thread grid=3 threads=64 {
 }
 
 // CHECK-LABEL: // kernel_much_shared_memory<<<1, 1, 49168>>>
-// CHECK:       extern __shared__ __align__(16) u8 shared[];
+// CHECK:       extern __shared__ __align__(1024) u8 shared[];
 // CHECK:       f32* const s0 = (f32*)(shared + 0);
 // CHECK-NEXT:  i32* const s1 = (i32*)(shared + 16);
 kernel.func @much_shared_memory form=thread {

@@ -142,8 +142,8 @@ kernel.func @conversions_saturate form=domain {
 }
 
 // CHECK-LABEL: @a_result_keeps_its_shape_when_an_operand_drops_out
-// CHECK:       %[[NANS:.*]] = alu.constant nan : !kernel.tile<8xf32>
-// CHECK-NEXT:  kernel.reduce %[[NANS]]
+// WASM:        %[[NANS:.*]] = alu.constant nan : !kernel.tile<8xf32>
+// WASM-NEXT:   kernel.reduce %[[NANS]]
 kernel.func @a_result_keeps_its_shape_when_an_operand_drops_out form=domain {
 ^bb0(%in: memref<8xf32>, %out: memref<1xf32>):
   %i = kernel.iota : !kernel.tile<8xi32>

@@ -21,7 +21,7 @@ ulp = runpy.run_path(Path(__file__).parents[3] / "benchmarks" / "ulp.py")
 # Without relaxed SIMD, and on some GPU drivers, `fma` rounds twice.
 MACHINES = [("wasm", True), ("wasm", False), ("webgpu", False), ("cuda", True)]
 BOUNDS = {
-    **dict.fromkeys(["exp", "log", "log1p", "rsqrt", "sqrt", "div"], 2),
+    **dict.fromkeys(["exp", "exp2", "log", "log1p", "rsqrt", "sqrt", "div"], 2),
     **dict.fromkeys(["expm1", "pow", "sin", "cos", "atan2", "logistic"], 3),
     **{"tan": 4, "tanh": 7, "erf": 7, "erfc": 5, "rem": 0},
 }
