@@ -46,6 +46,8 @@ def _makes_scores(op: tensor.DotOp, target: Capabilities) -> bool:
     dtype, (few, many) = type_of(op.result).dtype, sorted(_sides(op))
     if category(dtype) != "f" or dtype.itemsize > 4 or not 8 <= combined_extent(op) <= LARGEST_HEAD:
         return False
+    if few < 16 and not op.lhs_batch.data:
+        return False  # More likely a classifier's logits, which are small.
     # A GPU also gains by the launches that it saves when there is one query.
     return many >= 16 and (few >= 8 or target.has_threads)
 
