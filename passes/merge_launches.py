@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import FusedLoc, ModuleOp, NoneAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from stepwell.dialects import alu, kernel, loops
@@ -134,8 +134,10 @@ class _Merger:
                 self.merged(bundle.launches, operands) if bundle.launches[1:] else first.symbol.data
             )
             properties = {"symbol": Name(symbol)}
+            places = [x.location for x in bundle.launches]
+            location = FusedLoc(places, NoneAttr()) if places[1:] else first.location
             launch = kernel.LaunchOp.create(
-                operands=operands, properties=properties, location=first.location
+                operands=operands, properties=properties, location=location
             )
             block.insert_op_before(launch, anchor)
         for launch in run:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -20,6 +20,7 @@ from stepwell.passes.fusion.groups import Group
 from stepwell.passes.fusion.kernels import KernelWriter
 from stepwell.passes.fusion.order import run_order
 from stepwell.passes.fusion.partition import partition, storage
+from stepwell.passes.fusion.reasons import Reason
 from stepwell.passes.kernel_table import KernelTable
 
 
@@ -30,18 +31,24 @@ class Fuse(TargetPass):
     name = "fuse"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        fuser = _Fuser(self.target, KernelTable(op))
+        fuser = _Fuser(self.target, KernelTable(op), self.observe)
         for function in functions(op):
             replace_body(function, fuser.rewrite(function.body, donated_arguments(function)))
+
+    def observe(
+        self, call: Operation, ops: Sequence[Operation], stored: Mapping[SSAValue, Reason]
+    ) -> None:
+        """For tools to override: sees each call, the ops that it computes, and what it stores."""
 
 
 @dataclass
 class _Fuser:
     target: Capabilities
     kernels: KernelTable
+    observe: Callable[[Operation, Sequence[Operation], Mapping[SSAValue, Reason]], None]
 
     def rewrite(self, region: Region, writable: Sequence[SSAValue], steps: int = 1) -> Region:
-        groups = partition(live_ops(region.block), yielded(region), self.target)
+        groups, reasons = partition(live_ops(region.block), yielded(region), self.target)
         results, reusable = set(map(storage, yielded(region))), set(writable)
 
         def overwrites(group: Group) -> Iterable[SSAValue]:
@@ -56,7 +63,7 @@ class _Fuser:
                 if group.opaque:
                     self.keep(group.opaque, values)
                 else:
-                    self.call(KernelWriter(group, self.target, steps), values)
+                    self.call(KernelWriter(group, self.target, steps), values, reasons)
             return [_lookup(result, values) for result in yielded(region)]
 
         terminator = region.block.last_op
@@ -76,7 +83,7 @@ class _Fuser:
             results = emit_all(type(op), operands, regions, **op.params)
         values.update(zip(op.results, results, strict=True))
 
-    def call(self, writer: KernelWriter, values: Values) -> None:
+    def call(self, writer: KernelWriter, values: Values, why: Mapping[SSAValue, Reason]) -> None:
         operands = [_lookup(value, values) for value in writer.inputs]
         main = max(writer.ops, key=lambda op: isinstance(op, tuple(_NAMES)))
         with located(main.location):
@@ -87,6 +94,8 @@ class _Fuser:
                 kernel.CallOp, operands, symbol=symbol, ties=tuple(writer.ties), types=types
             )
         values.update(zip(writer.outputs, results, strict=True))
+        assert results[0].op is not None
+        self.observe(results[0].op, writer.ops, {x: why[x] for x in writer.outputs})
 
 
 def _lookup(value: SSAValue, values: Values) -> Value:

@@ -19,6 +19,7 @@ from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.fusion import access, domains, streams
 from stepwell.passes.fusion.groups import Group, Use, distinct, volume
 from stepwell.passes.fusion.order import Order
+from stepwell.passes.fusion.reasons import Reason
 from stepwell.passes.fusion.recipes import POINTWISE, Recipes
 
 LARGEST_GROUP = 600
@@ -30,14 +31,14 @@ _SOURCELESS = (alu.ConstantOp, tensor.IotaOp, tensor.CounterOp)
 
 def partition(
     ops: Sequence[Operation], results: Sequence[SSAValue], target: Capabilities
-) -> list[Group]:
-    """The groups of a block, consumers first."""
+) -> tuple[list[Group], dict[SSAValue, Reason]]:
+    """The groups of a block, consumers first, and why each value that they store is stored."""
     recipes, apart, streamed = Recipes(ops, target), set[SSAValue](), streams.find(ops, target)
     while True:
         sweep = _Sweep(target, recipes, apart, streamed.keys())
         sweep.run(ops, results)
         if sweep.conflicts <= apart and not sweep.unstreamable:
-            return sweep.order.groups
+            return sweep.order.groups, sweep.reasons
         apart |= sweep.conflicts
         streamed = {x: s for x, s in streamed.items() if s.isdisjoint(sweep.unstreamable)}
 
@@ -72,6 +73,7 @@ class _Sweep:
         """The groups that need each value in memory."""
         self.stored: defaultdict[object, list[Use]] = defaultdict(list)
         """The stored values, by what another must have in common to be computed alongside."""
+        self.reasons: dict[SSAValue, Reason] = {}
         self.time = 0
 
     def run(self, ops: Sequence[Operation], results: Sequence[SSAValue]) -> None:
@@ -110,37 +112,46 @@ class _Sweep:
             for use in uses:
                 self.compute(use, op)
             if is_needed_whole:
+                self.reasons[value] = Reason.WHOLE
                 self.store_alone(op, self.whole[value])
-        elif not is_needed_whole and self.should_inline(op, uses):
+        elif reason := Reason.WHOLE if is_needed_whole else self.why_not_inline(op, uses):
+            self.reasons[value] = reason
+            if not self.adopt(op, uses):
+                self.store_alone(op, self.readers(value))
+        else:
             for use in uses:
                 self.compute(use, op)
-        elif not self.adopt(op, uses):
-            self.store_alone(op, self.readers(value))
 
     def place_scatter(self, op: tensor.ScatterOp) -> None:
         group = self.new_group(op.results)
         group.scatter = Use(group, op.result, group.new_index(type_of(op.updates).shape))
         self.whole[storage(op.x)].append(group)
+        self.reasons[op.result] = Reason.SCATTER
         self.store(group.scatter, op)
 
     # Should we?
 
-    def should_inline(self, op: Operation, uses: list[Use]) -> bool:
+    def why_not_inline(self, op: Operation, uses: list[Use]) -> Reason | None:
         value = op.results[0]
         if value in self.apart or not all(self.has_room(use.group, op) for use in uses):
-            return False
+            return Reason.APART if value in self.apart else Reason.FULL
         if isinstance(op, _COMBINING):
             # Never twice; but a group may take the result apart, as a recurrent cell does.
             fits = all(self.admits(use, op) for use in uses)
             elements = sum(volume(use.group.spanned(use.index)) for use in uses)
-            return fits and elements <= type_of(value).size and len({u.group for u in uses}) <= 1
+            if len({use.group for use in uses}) > 1:
+                return Reason.SHARED
+            if not fits:
+                return Reason.MISFIT
+            return Reason.REPEATED if elements > type_of(value).size else None
         if sum(map(domains.evaluations, uses)) <= type_of(value).size:
-            return True
+            return None
         if self.recipes[value].cost > 1 and any(map(domains.is_redone_at_each_step, uses)):
-            return False
+            return Reason.STREAM
         if any(use.is_factor and domains.evaluations(use) > type_of(value).size for use in uses):
-            return self.recipes.is_free(value)
-        return self.recipes.is_cheap(value) or self.recipes[value].cost == 0
+            return None if self.recipes.is_free(value) else Reason.FACTOR
+        is_cheap = self.recipes.is_cheap(value) or self.recipes[value].cost == 0
+        return None if is_cheap else Reason.COSTLY
 
     def should_adopt(self, use: Use, op: Operation) -> bool:
         """Whether a group should compute, and store for others, an op whose result it uses."""
