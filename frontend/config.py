@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from stepwell.backends.device import Device
+from stepwell.backends.device import Device, Executable
 from stepwell.backends.devices import get_device, preferred_device
 
 if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
     from stepwell.frontend.tracing import Trace
+
+Compiler: TypeAlias = Callable[[Device, "ModuleOp"], Executable]
+Checker: TypeAlias = Callable[[Device, "ModuleOp", Compiler], Executable]
 
 
 class Settings(NamedTuple):
@@ -23,11 +28,16 @@ class Settings(NamedTuple):
     """One of `tensor.PRECISIONS`, for the contractions that name none."""
     differentiation_depth: int = 0
     """How many differentiating transforms enclose the code that is being traced."""
+    compiler: Compiler | None = None
+    """What stands in for `Device.compile`, as the profiler does."""
+    checker: Checker | None = None
+    """What has a compiler make an executable, and checks each of its calls."""
 
 
 class _State(threading.local):
     # Class attributes, which a thread sees until it sets its own.
     settings = Settings()
+    overrides: Mapping[str, Any] = {}
     trace: Trace | None = None
 
 
@@ -38,15 +48,29 @@ state = _State()
 @contextmanager
 def using(**changes: Any) -> Iterator[None]:
     """Changes fields of `Settings` for this thread."""
-    own, previous = "settings" in vars(state), state.settings
-    state.settings = previous._replace(**changes)
+    previous = state.overrides
+    _override({**previous, **changes})
     try:
         yield
     finally:
-        if own:
-            state.settings = previous
-        else:
-            del state.settings
+        _override(previous)
+
+
+def set_defaults(**changes: Any) -> None:
+    """Changes fields of `Settings` for all threads, wherever `using` has not set them."""
+    _State.settings = _State.settings._replace(**changes)
+    _override(state.overrides)
+
+
+def _override(overrides: Mapping[str, Any]) -> None:
+    state.settings, state.overrides = _State.settings._replace(**overrides), overrides
+    if not overrides:
+        del state.settings
+
+
+def unobserved() -> AbstractContextManager[None]:
+    """Inside, functions are neither profiled nor checked."""
+    return using(compiler=None, checker=None)
 
 
 def as_device(device: Device | str) -> Device:
@@ -96,7 +120,7 @@ def default_matmul_precision(precision: object) -> AbstractContextManager[None]:
 
 
 def update(name: str, value: Any) -> None:
-    """Sets `enable_x64`, `default_device` or `default_matmul_precision` for all threads."""
+    """Sets for all threads what the context manager of this name sets for one."""
     change: dict[str, Any]
     match name.removeprefix("jax_"):
         case "enable_x64":
@@ -105,7 +129,11 @@ def update(name: str, value: Any) -> None:
             change = {"device": None if value is None else as_device(value)}
         case "default_matmul_precision":
             change = {"precision": as_precision(value or "highest")}
+        case "debug_nans":
+            from stepwell.frontend.inspection.checks import NANS
+
+            change = {"checker": NANS if value else None}
         case _:
-            known = "enable_x64, default_device and default_matmul_precision"
+            known = "enable_x64, default_device, default_matmul_precision and debug_nans"
             raise AttributeError(f"unknown setting {name!r}; the settings are {known}")
-    _State.settings = _State.settings._replace(**change)
+    set_defaults(**change)

@@ -1,7 +1,8 @@
-"""The errors that are particular to tracing. They have the names and the bases of JAX's."""
+"""Stepwell's own errors. Those of tracing have the names and the bases of JAX's."""
 
 __all__ = [
     "ConcretizationTypeError",
+    "DeviceMismatchError",
     "NonConcreteBooleanIndexError",
     "TracerArrayConversionError",
     "TracerBoolConversionError",
@@ -32,3 +33,7 @@ class NonConcreteBooleanIndexError(IndexError):
 
 class UnexpectedTracerError(TypeError):
     """A traced array outlived the trace that made it."""
+
+
+class DeviceMismatchError(ArithmeticError):
+    """Under `debug.compare_with`, two devices computed different results."""

@@ -18,7 +18,7 @@ from stepwell.dialects.params import Ints
 from stepwell.dialects.replay import copy, function, live_ops
 from stepwell.dialects.types import DType, type_of
 from stepwell.frontend.array import Array, DeviceArray, spec_of
-from stepwell.frontend.config import current_device
+from stepwell.frontend.config import current_device, state
 from stepwell.frontend.specs import PYTHON_NUMBERS, Spec, host_array, spec
 
 T = TypeVar("T")
@@ -104,12 +104,16 @@ class Program:
         self.donated = donated
         self.calls_back = bool(donated) and any(map(has_effects, list(region.block.ops)[:-1]))
         self.is_resident = all(s.device is device for s in operands)
-        key = (device, fingerprint(region), *donated) if shared else None
+        compiler, checker = state.settings.compiler, state.settings.checker
+        key = (device, compiler, checker, fingerprint(region), *donated) if shared else None
         executable = _executables.get(key)
         if executable is None:
             limits.check(module := module_of(region, donated))
             with outside(-1):
-                executable = device.compile(module)
+                compiler = compiler or (lambda device, module: device.compile(module))
+                executable = (
+                    checker(device, module, compiler) if checker else compiler(device, module)
+                )
             if shared:
                 _executables.add(key, executable)
         self.executable = executable
@@ -180,7 +184,7 @@ def run_op(op: Operation, operands: Sequence[Any]) -> list[Array]:
         if not type.shape:
             return [number]
         return run(build([scalar], lambda x: [tensor.broadcast(x, type.shape)]), [number])
-    key = (_describe(op), device, *specs)
+    key = (_describe(op), device, state.settings.compiler, state.settings.checker, *specs)
     program = _op_programs.get(key)
     if program is None:
         region = build([s.type for s in specs], lambda *xs: copy(op, xs))

@@ -8,20 +8,24 @@ import io
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from types import MethodType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from optree import tree_flatten
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.printer import Printer
 
+from stepwell.backends.device import Device
 from stepwell.dialects.replay import rebuild
 from stepwell.frontend import tree
 from stepwell.frontend.array import Array, DeviceArray, spec_of
-from stepwell.frontend.config import state
+from stepwell.frontend.config import current_device, state, using
 from stepwell.frontend.dispatch import call_traced, static_key
-from stepwell.frontend.execution import Cache, Program, module_of
+from stepwell.frontend.execution import Cache, Program, committed_device, module_of
 from stepwell.frontend.specs import ShapeDtypeStruct, Spec, as_ints
 from stepwell.frontend.tracing import Traced, Tracer, function_name, specs_of, trace
+
+if TYPE_CHECKING:
+    from stepwell.frontend.inspection.explain import Explanation
 
 Numbers: TypeAlias = int | Sequence[int] | None
 Names: TypeAlias = str | Iterable[str] | None
@@ -133,6 +137,15 @@ class Jitted:
         donated = self._donations(traced, args, kwargs)
         return Lowered(traced, [spec_of(x) for x in leaves], structure, donated)
 
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """A page that shows how the function is compiled for arguments like these. Nothing runs."""
+        from stepwell.frontend.inspection.explain import explain
+
+        lowered = self.lower(*args, **kwargs)
+        specs = [*(x.spec for x in lowered.traced.captures), *lowered.arguments]
+        device = committed_device(specs) or current_device()
+        return explain(lowered.compiler_ir(), device, function_name(self._function))
+
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.lower(*args, **kwargs).out_info
 
@@ -219,12 +232,20 @@ class Lowered:
         )
 
     def compile(self) -> Compiled:
+        program = self.program()
+        return Compiled(self, program.device, {_observers(): program})
+
+    def program(self) -> Program:
         traced = replace(self.traced, region=rebuild(self.traced.region))
         # Whatever was lowered for, a call may pass arrays from any device or from the host.
         specs = [s if s.committed else s.abstract for s in self.arguments]
         program = _compile(traced, specs, self.donated)
         program.is_resident = False
-        return Compiled(self, program)
+        return program
+
+
+def _observers() -> Hashable:
+    return state.settings.compiler, state.settings.checker
 
 
 @dataclass(frozen=True)
@@ -232,7 +253,9 @@ class Compiled:
     """An executable for one kind of arguments. A call leaves out the static ones."""
 
     lowered: Lowered
-    program: Program
+    device: Device
+    programs: dict[Hashable, Program]
+    """The function is compiled again when it is first profiled or checked."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         lowered = self.lowered
@@ -244,7 +267,10 @@ class Compiled:
             expected = lowered.argument_tree.unflatten(map(str, lowered.arguments))
             actual = structure.unflatten(map(str, given))
             raise TypeError(f"compiled for the arguments {expected}, but called with {actual}")
-        results = self.program([*lowered.traced.captures, *leaves])
+        if (program := self.programs.get(_observers())) is None:
+            with using(device=self.device):
+                program = self.programs[_observers()] = lowered.program()
+        results = program([*lowered.traced.captures, *leaves])
         return lowered.traced.result_tree.unflatten(results)
 
 

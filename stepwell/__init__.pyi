@@ -14,6 +14,7 @@ from . import numpy as numpy
 from . import onnx as onnx
 from . import ops as ops
 from . import optim as optim
+from . import profiler as profiler
 from . import random as random
 from . import scipy as scipy
 from . import stablehlo as stablehlo
@@ -27,6 +28,7 @@ from .frontend.config import default_matmul_precision as default_matmul_precisio
 from .frontend.config import enable_x64 as enable_x64
 from .frontend.importers.from_torch import from_torch as from_torch
 from .frontend.importers.stablehlo.from_jax import from_jax as from_jax
+from .frontend.inspection.checks import debug_nans as debug_nans
 from .frontend.jit import eval_shape as eval_shape
 from .frontend.jit import jit as jit
 from .frontend.placement import block_until_ready as block_until_ready

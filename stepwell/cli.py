@@ -13,15 +13,21 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+
 from stepwell.backends.device import DeviceUnavailableError
 from stepwell.backends.devices import PLATFORMS, get_device, preferred_device
-from stepwell.frontend.config import default_device
+from stepwell.dialects import verifier
+from stepwell.dialects.context import parse
+from stepwell.frontend.config import current_device, default_device
 from stepwell.frontend.importers.errors import UnsupportedOpsError
 from stepwell.frontend.web.browser import chromium, serving
 from stepwell.frontend.web.verify import TOLERANCE, verify
 
 _MISTAKES = (
     *(DeviceUnavailableError, ModuleNotFoundError, UnsupportedOpsError),
+    *(DiagnosticException, ParseError),
     *(IndexError, OSError, OverflowError, TypeError, ValueError),
 )
 """What a user's files, arguments or installation can cause. These need no traceback."""
@@ -78,8 +84,8 @@ def _serve(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="an .onnx file")
+def _model_arguments(parser: argparse.ArgumentParser, kinds: str = "an .onnx file") -> None:
+    parser.add_argument("model", type=Path, help=kinds)
     parser.add_argument(
         "inputs", nargs="*", metavar="INPUT", help="FILE.npy in order, NAME=FILE.npy or FILE.npz"
     )
@@ -115,6 +121,10 @@ def _sizes(text: str) -> tuple[str, list[int]]:
 def _export_arguments(parser: argparse.ArgumentParser) -> None:
     _model_arguments(parser)
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", required=True)
+    _shape_arguments(parser)
+
+
+def _shape_arguments(parser: argparse.ArgumentParser) -> None:
     repeated = partial(parser.add_argument, action="append", default=[])
     repeated("--dim", type=_sizes, metavar="NAME=N[,M]", help="the sizes of a dynamic dimension")
     repeated("--fix", metavar="NAME=FILE.npy", help="make an input a constant")
@@ -130,9 +140,43 @@ def _export(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _explain_arguments(parser: argparse.ArgumentParser) -> None:
+    _model_arguments(parser, "an .onnx file, or a file of `tensor` IR")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE.html", required=True)
+    parser.add_argument("--device", help="wasm, webgpu, cuda, or cuda-interpreted without a GPU")
+    _shape_arguments(parser)
+
+
+def _explained_module(arguments: argparse.Namespace) -> ModuleOp:
+    path = arguments.model
+    if path.suffix.lower() == ".onnx":
+        from stepwell.frontend.importers.onnx import load, shell
+
+        model = load(path)
+        examples, fixed = (shell.read_inputs(model, x) for x in (arguments.inputs, arguments.fix))
+        return shell.lower_model(model, examples, fixed, dict(arguments.dim))
+    if arguments.inputs or arguments.dim or arguments.fix:
+        raise ValueError("inputs, --dim and --fix are for ONNX models; IR has its shapes")
+    verifier.verify(module := parse(path.read_text("utf-8"), str(path)))
+    return module
+
+
+def _explain(arguments: argparse.Namespace) -> int:
+    from stepwell.frontend.inspection.explain import explain
+
+    if arguments.output.exists() and arguments.output.samefile(arguments.model):
+        raise ValueError(f"the page would overwrite {arguments.model}")
+    with default_device(arguments.device):
+        explanation = explain(_explained_module(arguments), current_device(), arguments.model.name)
+    explanation.save(arguments.output)
+    print(f"Wrote {arguments.output}")
+    return 0
+
+
 COMMANDS = {
     "run": Command("run an ONNX model on arrays in files", _run, _run_arguments),
     "export": Command("compile an ONNX model to an ES module", _export, _export_arguments),
+    "explain": Command("write a page on how a program is compiled", _explain, _explain_arguments),
     "verify": Command("run a web export in Chromium, against Python", _verify, _verify_arguments),
     "serve": Command("serve a page with the headers that threads need", _serve, _serve_arguments),
     "devices": Command("list the devices, and how to get those that are missing", _devices),

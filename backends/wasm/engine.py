@@ -87,13 +87,14 @@ class Instance:
         self,
         module: wasmtime.Module,
         memory: Memory,
-        callback: Callable[[int], None] = lambda _: None,
+        **functions: Callable[[int], None],
     ) -> None:
-        """`callback` must not raise."""
+        """`functions` are the module's other imports, and must not raise. Any left out is idle."""
         self.store = _Store(_runner)
         imports: list[Any] = [memory]
-        if len(module.imports) > 1:
-            imports.append(self._host_function(callback))
+        self._trampolines: list[object] = []
+        for wanted in module.imports[1:]:
+            imports.append(self._host_function(functions.get(wanted.name or "", lambda _: None)))
         self.exports = wasmtime.Instance(self.store, module, imports).exports(self.store)
 
     def _host_function(self, callback: Callable[[int], None]) -> wasmtime.Func:
@@ -103,11 +104,11 @@ class Instance:
             callback(slots[0].i32)
             return 0
 
-        self._trampoline = _ffi.wasmtime_func_unchecked_callback_t(trampoline)
+        self._trampolines.append(native := _ffi.wasmtime_func_unchecked_callback_t(trampoline))
         signature = wasmtime.FuncType([wasmtime.ValType.i32()], [])
         no_finaliser, function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(), _ffi.wasmtime_func_t()
         _ffi.wasmtime_func_new_unchecked(
-            self.store._context(), signature.ptr(), self._trampoline, None, no_finaliser, function
+            self.store._context(), signature.ptr(), native, None, no_finaliser, function
         )
         return wasmtime.Func._from_raw(function)
 

@@ -4,6 +4,9 @@ The module imports `env.memory`, and exports each host function. That takes the 
 *frame* of i32 words: the program's number, the address of the caller's scratch memory, the address
 of each of the plan's memories, and room for the plan's scalars. A function with callbacks also
 imports `env.callback`, which receives the callback's place among the plan's callback steps.
+
+A *timed* module imports `env.clock`. It calls that with `START` before each launch or copy, and
+afterwards with the kernel's number or with `COPY`.
 """
 
 from __future__ import annotations
@@ -20,6 +23,7 @@ from stepwell.backends.wasm.kernels import KernelPrinter
 from stepwell.dialects.replay import functions
 
 FRAME_HEADER = 2
+START, COPY = -2, -1
 
 
 @dataclass(frozen=True)
@@ -36,13 +40,15 @@ def print_module(module: ModuleOp) -> str:
     return print_program(module).text
 
 
-def print_program(module: ModuleOp, *, relaxed: bool = True, threads: bool = True) -> Printed:
+def print_program(
+    module: ModuleOp, *, relaxed: bool = True, threads: bool = True, timed: bool = False
+) -> Printed:
     """With `threads` the memory is shared, and large launches are offered to workers."""
     ops = plans.kernels(module)
     names = [f"$k{n}.{_identifier(op.symbol.data)}" for n, op in enumerate(ops)]
     printers = [KernelPrinter(op, relaxed=relaxed) for op in ops]
     parts = [printer.print(name) for printer, name in zip(printers, names, strict=True)]
-    hosts = _HostPrinter([op.grid.data for op in ops], threads)
+    hosts = _HostPrinter([op.grid.data for op in ops], threads, timed)
     artifacts = {}
     for function in functions(module):
         name = function.sym_name.data
@@ -51,6 +57,8 @@ def print_program(module: ModuleOp, *, relaxed: bool = True, threads: bool = Tru
     imports = [f'  (import "env" "memory" (memory 1 65536{" shared" if threads else ""}))']
     if hosts.callbacks:
         imports.append('  (import "env" "callback" (func $callback (param i32)))')
+    if timed:
+        imports.append('  (import "env" "clock" (func $clock (param i32)))')
     if hosts.tasks:
         names = [f"$task{number}" for number in range(len(hosts.tasks))]
         parts += [*hosts.tasks, f"  (table funcref (elem {' '.join(names)}))", pool.FUNCTIONS]
@@ -68,8 +76,8 @@ def _word(position: int) -> str:
 
 
 class _HostPrinter:
-    def __init__(self, grids: Sequence[int], threads: bool) -> None:
-        self.grids, self.threads = grids, threads
+    def __init__(self, grids: Sequence[int], threads: bool, timed: bool) -> None:
+        self.grids, self.threads, self.timed = grids, threads, timed
         self.tasks: list[str] = []
         self.callbacks = 0
         self.names: Sequence[str] = ()
@@ -102,7 +110,12 @@ class _HostPrinter:
 
     def steps(self, steps: Sequence[Step]) -> Iterator[str]:
         for step in steps:
-            yield from self.step(step)
+            if self.timed and step["op"] in ("launch", "copy"):
+                yield f"(call $clock (i32.const {START}))"
+                yield from self.step(step)
+                yield f"(call $clock (i32.const {step.get('kernel', COPY)}))"
+            else:
+                yield from self.step(step)
 
     def nested(self, steps: Sequence[Step]) -> Iterator[str]:
         return (f"  {line}" for line in self.steps(steps))

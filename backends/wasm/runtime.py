@@ -6,7 +6,7 @@ import os
 import platform
 import struct
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from stepwell.backends.device import CALLBACKS, Buffer, Device, Executable
 from stepwell.backends.wasm import engine, escort
 from stepwell.backends.wasm.capabilities import WASM
 from stepwell.backends.wasm.heap import Block, Heap
-from stepwell.backends.wasm.printer import FRAME_HEADER, Printed, print_program
+from stepwell.backends.wasm.printer import COPY, FRAME_HEADER, START, Printed, print_program
 from stepwell.backends.wasm.workers import Workers
 from stepwell.dialects.types import Type
 
@@ -77,20 +77,41 @@ class WasmDevice(Device):
     def compile(self, module: ModuleOp) -> Executable:
         return self.load(compiled(module, self.target, engine.identity(), self.build))
 
-    def build(self, module: ModuleOp) -> Compiled:
+    def build(self, module: ModuleOp, *, timed: bool = False) -> Compiled:
         """All that `load` needs of a lowered module."""
-        printed = print_program(module)
+        printed = print_program(module, timed=timed)
         return Compiled(replace(printed, text=""), engine.compile(printed.text))
 
     def load(self, function: Compiled) -> Executable:
         return Program(self, function).run
 
+    def load_timed(
+        self, module: ModuleOp, record: Callable[[int | None, float, float], None]
+    ) -> Executable:
+        """Loads a lowered module that reports each launch: its kernel's number, start and end.
+
+        A copy has no number. The times are `perf_counter`'s, and `record` must not raise.
+        """
+        start = 0.0
+
+        def clock(number: int) -> None:
+            nonlocal start
+            if number == START:
+                start = time.perf_counter()
+            else:
+                record(None if number == COPY else number, start, time.perf_counter())
+
+        return Program(self, self.build(module, timed=True), clock=clock).run
+
 
 class Program:
-    def __init__(self, device: WasmDevice, function: Compiled) -> None:
+    def __init__(
+        self, device: WasmDevice, function: Compiled, **imports: Callable[[int], None]
+    ) -> None:
         printed, artifact = function.printed, function.printed.functions["main"]
         self.device, self.plan, self.is_parallel = device, artifact.plan, printed.is_parallel
         self.module = engine.load(function.code)
+        self.imports = {"callback": escort.call_back, **imports}
         self.number = device.workers.register(self.module)
         self.constants = [
             device.upload(np.frombuffer(data, np.uint8)) for data in artifact.constants
@@ -156,7 +177,7 @@ class _Entrance:
         device, constants = program.device, [block.address for block in program.constants]
         words = [program.number, *[0] * (FRAME_HEADER - 1 + program.varying), *constants]
         self.frame = device.upload(np.array(words + [0] * len(program.plan["scalars"]), np.uint32))
-        instance = engine.Instance(program.module, device.heap.memory, escort.call_back)
+        instance = engine.Instance(program.module, device.heap.memory, **program.imports)
         self.enter = instance.bind("main", self.frame.address)
 
 

@@ -1,18 +1,20 @@
-"""What `stepwell run` and `stepwell export` do with a model."""
+"""What `stepwell run`, `export` and `explain` do with a model."""
 
 from __future__ import annotations
 
 import itertools
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.frontend.config import enable_x64
 from stepwell.frontend.importers.onnx.model import Input, Model, signature
+from stepwell.frontend.jit import Lowered, jit
 from stepwell.frontend.web.export import export
 from stepwell.frontend.web.functions import Function
 
@@ -75,6 +77,28 @@ def export_model(
     sizes: Mapping[str, Sequence[int]],
 ) -> None:
     """Exports `run`, which takes the inputs that are not `fixed`, for each choice of sizes."""
+    function, free = _with_fixed(model, examples, fixed)
+    with enable_x64():
+        variants = [Function(function, *arrays) for arrays in _examples(free, examples, sizes)]
+        export(directory, functions={"run": variants})
+
+
+def lower_model(
+    model: Model, examples: Arrays, fixed: Arrays, sizes: Mapping[str, Sequence[int]]
+) -> ModuleOp:
+    """The function that `export_model` would export, for one choice of sizes."""
+    function, free = _with_fixed(model, examples, fixed)
+    if any(len(choices) > 1 for choices in sizes.values()):
+        raise ValueError("give each --dim one size")
+    with enable_x64():
+        lowered: Lowered = jit(function).lower(*next(_examples(free, examples, sizes)))
+    return lowered.compiler_ir()
+
+
+def _with_fixed(
+    model: Model, examples: Arrays, fixed: Arrays
+) -> tuple[Callable[..., Any], dict[str, Input]]:
+    """The model as a function of the inputs that are not `fixed`, and those inputs."""
     free = {name: declared for name, declared in model.inputs.items() if name not in fixed}
     if unknown := sorted(examples.keys() - free.keys()):
         raise ValueError(f"{unknown} are not among the inputs to export, {list(free)}")
@@ -83,9 +107,7 @@ def export_model(
         return model(**dict(zip(free, arrays, strict=True)), **fixed)
 
     function.__signature__ = signature(list(free))  # type: ignore[attr-defined]
-    with enable_x64():
-        variants = [Function(function, *arrays) for arrays in _examples(free, examples, sizes)]
-        export(directory, functions={"run": variants})
+    return function, free
 
 
 def _examples(

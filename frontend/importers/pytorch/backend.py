@@ -20,7 +20,7 @@ from stepwell.backends.device import Device
 from stepwell.dialects.types import I64, U32, tensor
 from stepwell.frontend import random
 from stepwell.frontend.array import Array
-from stepwell.frontend.config import as_device, current_device, state, using
+from stepwell.frontend.config import as_device, current_device, state, unobserved, using
 from stepwell.frontend.dispatch import bind
 from stepwell.frontend.execution import Cache, Program
 from stepwell.frontend.importers.pytorch.graph import Graph, decompositions, stored, viewed
@@ -137,7 +137,9 @@ class _Specialised:
         device = current_device()
         specs = [spec(type, False, device) for type in (_SEED, *(x.type for x in arguments))]
         traced = trace(main, specs, name="torch")
-        program = Program(traced.region, [*(x.spec for x in traced.captures), *specs], shared=True)
+        specs = [*(x.spec for x in traced.captures), *specs]
+        with unobserved():  # PyTorch keeps the program, and a launch needs the device's own.
+            program = Program(traced.region, specs, shared=True)
         self.launch = launcher(program, traced.captures, arguments, results, next(draws) > 0)
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
