@@ -21,10 +21,13 @@ if TYPE_CHECKING:
 class Online:
     def __init__(self, tiler: Tiler) -> None:
         self.tiler, domain = tiler, tiler.domain
+        # A single step's tiles are kept for later passes, and so must have the final maximum.
+        has_loop = domain.stream is not None and tiler.divisions[domain.stream].steps > 1
+        is_online = tiler.schedule.online and has_loop
         self.peaks: dict[Reduction, list[Reduction]] = {
             peak: [op for op in domain.reductions if peak in domain.cone(op.operands)]
             for peak in domain.reductions
-            if tiler.schedule.online and isinstance(peak, kernel.ReduceOp) and peak.running.data
+            if is_online and isinstance(peak, kernel.ReduceOp) and peak.running.data
         }
         """Each running maximum, with the sums that use it."""
 
