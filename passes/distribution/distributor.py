@@ -166,6 +166,8 @@ class Distributor:
                     self.define(op.result, matrices.contract(self, op))
                 case kernel.SettleOp():
                     self.define(op.results[0], matrices.settle(self, op))
+                case kernel.BarrierOp() if self.op.threads.data == 1:
+                    pass  # Not known sooner: merging may put one thread's code in a larger block.
                 case kernel.BarrierOp() | kernel.CommitCopiesOp() | kernel.AwaitCopiesOp():
                     emit_all(type(op), [], **op.params)
                 case kernel.BlockIdOp():

@@ -152,7 +152,7 @@ class Stages:
 
     def _reclaim(self, stores: Sequence[_Store]) -> None:
         """Waits until no thread reads what these held before."""
-        if self.tiler.threads > 1 and (current_depth() or any(x.is_used for x in stores)):
+        if current_depth() or any(x.is_used for x in stores):
             emit_all(kernel.BarrierOp, [])
         for store in stores:
             store.is_used = True
@@ -165,8 +165,7 @@ class Stages:
         """Lets all threads see what was written, but for the latest batches of copies."""
         if any(store.stage.asynchronous or store.stage.swizzled for store in stores):
             emit_all(kernel.AwaitCopiesOp, [], pending=max(pending, 0))
-        if self.tiler.threads > 1:
-            emit_all(kernel.BarrierOp, [])
+        emit_all(kernel.BarrierOp, [])
 
     def _steps(self, store: _Store, bound: Bindings) -> Bindings:
         axes = (axis for axis in axes_of(store.value) if axis not in store.stage.span)
