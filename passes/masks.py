@@ -42,7 +42,7 @@ class Masks:
             self.zero[result] = tests
         elif fill == -math.inf:
             self.lowest[result] = tests
-        elif fill is not None and fill <= _MASKED and tests == [mask]:
+        elif fill is not None and float(fill) <= _MASKED and tests == [mask]:
             self.lowest[result] = self._sparing_empty_rows(mask)
 
     def _sparing_empty_rows(self, test: Value) -> list[Value]:

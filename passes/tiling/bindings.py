@@ -10,7 +10,8 @@ from stepwell.dialects import kernel, loops
 from stepwell.dialects.builder import Value, current_depth
 from stepwell.dialects.kernel.index import ZERO, Expr
 from stepwell.dialects.kernel.layout import REGISTER, THREAD, VECTOR, Digit, Layout
-from stepwell.dialects.kernel.schedule import Factors
+from stepwell.dialects.kernel.schedule import Factors, Schedule
+from stepwell.passes.schedule.domain import Domain, axes_of
 
 State: TypeAlias = Sequence[Value]
 
@@ -96,6 +97,18 @@ def divide(
         digits = tuple(d for d in (subgroups[axis], registers, lanes[axis], vector) if d.size > 1)
         divisions.append(Division(axis, extent, factors, digits, order.index(axis)))
     return divisions, max((end for _, end in spans), default=1)
+
+
+def divide_domain(domain: Domain, schedule: Schedule) -> tuple[list[Division], int]:
+    """As `divide`, for a whole kernel."""
+    if schedule.instruction in ("mma", "wgmma"):
+        rows = [axis for axis, factors in enumerate(schedule.axes) if factors.lane == 8]
+        together = {(axis, *rows) for axis in range(len(domain.extents))}
+    else:
+        together = {axes_of(value) for op in domain.ops for value in op.results}
+        together |= {(*product.lhs.axes, *product.rhs.axes) for product in domain.products}
+        together = {(*axes, *domain.parallel) for axes in together}
+    return divide(domain.extents, schedule.axes, schedule.minor, together)
 
 
 def layout(divisions: Iterable[Division], rank: int) -> Layout:

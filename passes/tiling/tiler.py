@@ -35,9 +35,7 @@ class Tiler:
         self.domain = domain = Domain(op)
         self.schedule: Schedule = op.schedule.data
         self.rank = len(domain.extents)
-        self.divisions, self.threads = bindings.divide(
-            domain.extents, self.schedule.axes, self.schedule.minor, self._together()
-        )
+        self.divisions, self.threads = bindings.divide_domain(domain, self.schedule)
         self.order = self.schedule.order or tuple(domain.parallel)
         self.blocks = [-(-d.steps // d.factors.serial) for d in self.parallel_divisions]
         self.ranges: dict[int, tuple[Expr, Expr]] = {}
@@ -54,16 +52,6 @@ class Tiler:
             not access.is_store and access.op.buffer in op.written for access in domain.accesses
         )
         self._tiles: dict[object, Value | Expr] = {}
-
-    def _together(self) -> set[Shape]:
-        """The sets of axes that cannot share threads."""
-        domain = self.domain
-        if self.schedule.instruction in ("mma", "wgmma"):
-            rows = [axis for axis, factors in enumerate(self.schedule.axes) if factors.lane == 8]
-            return {(axis, *rows) for axis in range(self.rank)}
-        together = {axes_of(value) for op in domain.ops for value in op.results}
-        together |= {(*product.lhs.axes, *product.rhs.axes) for product in domain.products}
-        return {(*axes, *domain.parallel) for axes in together}
 
     @property
     def parallel_divisions(self) -> list[Division]:

@@ -46,10 +46,17 @@ def exact(x):
     return Ball(x, np.zeros(x.shape))
 
 
-def run(region, arguments, *, narrow_sums=False):
-    """What a region yields. With `narrow_sums`, 16-bit floats are summed in 16 bits, as by JAX."""
+def run(region, arguments, *, narrow=False):
+    """What a region yields.
+
+    With `narrow`, any op may round to the coarsest float in the program. JAX keeps sums and
+    activations in 16 bits where Stepwell's trace widens them.
+    """
+    values = [*region.block.args, *(x for op in region.walk() for x in op.results)]
+    floats = {type_of(x).dtype for x in values if category(type_of(x).dtype) == "f"}
+    coarsest = max((float(ml_dtypes.finfo(x).eps) for x in floats), default=0)
     with np.errstate(all="ignore"):
-        return _Analysis(narrow_sums).run(region, *arguments)
+        return _Analysis(coarsest * narrow).run(region, *arguments)
 
 
 def _is_inexact(x):
@@ -72,10 +79,14 @@ def _unknown_where(condition, radius):
     return np.where(condition, np.inf, radius)
 
 
-def _rounding(y, radius, ulps=1):
+def _rounding(y, radius, least_eps, ulps=1):
     """Grows a radius by two roundings, the reference's and the device's, and by an underflow."""
     info, size = ml_dtypes.finfo(y.dtype), np.abs(widened(y)) + radius
-    grown = radius + ulps * float(info.eps) * size + max(TINY, float(info.smallest_subnormal))
+    grown = (
+        radius
+        + np.maximum(ulps * float(info.eps), least_eps) * size
+        + max(TINY, float(info.smallest_subnormal))
+    )
     grown = _unknown_where(size + grown > float(info.max), grown)
     return np.where(np.isfinite(y), grown, radius)
 
@@ -112,7 +123,7 @@ def _is_monotonic(name, a, b=None, *_):
     return True
 
 
-def _elementwise(row, y, xs):
+def _elementwise(row, y, xs, least_eps):
     if row is alu.select:
         return _unknown_where(xs[0].radius > 0, np.where(xs[0].centre, xs[1].radius, xs[2].radius))
     radius = _unknown_where(np.logical_not(_is_monotonic(row.name, *xs)), np.zeros(y.shape))
@@ -137,11 +148,12 @@ def _elementwise(row, y, xs):
         return np.where(is_unsure & (y == 0), np.maximum(radius, TINY), radius)
     if row.name in ROUNDED_ONCE and not is_complex:
         is_exact = ~is_unsure & (true == y) & (y.dtype != np.float64)
-        return np.where(is_exact, radius, _rounding(y, radius))
+        is_exact &= _coarsened(exact(y), -np.log2(least_eps or 2.0**-52)).radius == 0
+        return np.where(is_exact, radius, _rounding(y, radius, least_eps))
     ulps = ULPS if ml_dtypes.finfo(y.dtype).bits > 16 else 2
     if row is alu.exp:  # A softmax may scale the exponent, to take a power of two.
         ulps = ulps + np.minimum(np.abs(widened(xs[0].centre)), 128) * (ulps == ULPS)
-    return _rounding(y, radius, ulps)
+    return _rounding(y, radius, least_eps, ulps)
 
 
 def _with_flushing(y, radius):
@@ -165,8 +177,8 @@ def _quantum(x):
 
 
 class _Analysis:
-    def __init__(self, narrow_sums):
-        self.narrow_sums = narrow_sums
+    def __init__(self, least_eps):
+        self.least_eps = least_eps
 
     def run(self, region, *arguments):
         values = dict(zip(region.block.args, arguments, strict=True))
@@ -206,7 +218,7 @@ class _Analysis:
         if isinstance(op, tensor.SortOp):
             radii = self.sorted(op, xs)
         elif isinstance(op, alu.AluOp):
-            radii = [_elementwise(op.ROW, ys[0], xs)]
+            radii = [_elementwise(op.ROW, ys[0], xs, self.least_eps)]
         else:
             radii = [self.structural(op, ys[0], xs) if xs else np.zeros(ys[0].shape)]
         return [
@@ -215,7 +227,7 @@ class _Analysis:
         ]
 
     def sorted(self, op, xs):
-        """The first key moves no further than its elements do. What it carries may move anywhere."""
+        """The first key moves no further than its elements do. The others may move anywhere."""
         axis, keys = op.axis.data, op.keys.data
         most = [
             np.broadcast_to(x.radius.max(axis, keepdims=True, initial=0), x.radius.shape)
@@ -259,9 +271,9 @@ class _Analysis:
         grown = [size + x.radius for size, x in zip(sizes, data, strict=True)]
         least, most = apply(sizes), apply(grown)
         info = ml_dtypes.finfo(y.dtype)
-        inner = info if self.narrow_sums or info.bits > 16 else np.finfo(np.float32)
+        eps = max(min(float(info.eps), 2.0**-23), self.least_eps)  # Halves are summed in f32.
         terms = summed(np.ones(x.shape) for x in sizes) + 1
-        error = most - least + terms * (float(inner.eps) * most + TINY)
+        error = most - least + terms * (eps * most + TINY)
         if kind == "mul":  # In some order of the factors, a part of the product may not fit.
             extremes = apply(np.maximum(x, 1) for x in grown) / apply(
                 np.where(x > 0, np.minimum(x, 1), 1) for x in sizes
@@ -271,7 +283,7 @@ class _Analysis:
         radius = _unknown_where((most > float(info.max)) | (is_doubtful & ~np.isfinite(y)), radius)
         quanta = [_quantum(x) for x in sizes]
         quantum = np.prod(quanta) if "precision" in params else min(quanta)
-        is_exact = (most == least) & (most * float(inner.eps) < quantum) & (kind == "add")
+        is_exact = (most == least) & (most * eps < quantum) & (kind == "add")
         is_exact &= (y != 0) & (y.dtype.kind != "c") & (most * float(info.eps) < quantum)
-        rounded = _rounding(y, np.maximum(radius, _or_unknown(error)))
+        rounded = _rounding(y, np.maximum(radius, _or_unknown(error)), self.least_eps)
         return np.where(is_exact | ~np.isfinite(y), radius, rounded)

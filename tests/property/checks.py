@@ -25,7 +25,7 @@ MODES = ("first", "proposed", "free")
 
 
 class Run(NamedTuple):
-    """Where and how a program runs. The device may also be `jax`, or such as `sm_80-interpreted`."""
+    """Where and how a program runs. `jax` and `sm_80-interpreted` count as devices."""
 
     device: str
     schedules: str = "first"
@@ -63,7 +63,7 @@ class Trial:
 
     @property
     def sharpness(self):
-        """The mean share of a result's elements whose bound is within a tenth of the typical size."""
+        """The share of a result's elements that are bounded to a tenth of their usual size."""
         shares = []
         for centre, radius in (x for x in self.expected if x.centre.size):
             sizes = np.abs(np.nan_to_num(centre.astype(np.float64), posinf=0, neginf=0))
@@ -79,7 +79,7 @@ class Trial:
 
             with jax.enable_x64(self.program.x64), jax.default_device(jax.devices("cpu")[0]):
                 actual = self.jit(jax)(*self.arguments)
-            return _compare(actual, self.enclose(narrow_sums=True), signed_zeros=False)
+            return _compare(actual, self.enclose(narrow=True), signed_zeros=False)
         with _scheduling(run) as device, sw.default_device(device), sw.enable_x64(self.program.x64):
             return _compare(self.jit(sw)(*sw.device_put(self.arguments)), self.expected)
 

@@ -10,6 +10,7 @@ from stepwell.dialects.kernel.schedule import Epilogue, Factors, Schedule, Stage
 from stepwell.dialects.types import type_of
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain, Factor
+from stepwell.passes.schedule.sizes import ceil_div
 
 
 def memory_order(domain: Domain, side: Factor, axes: Sequence[int]) -> tuple[int, ...]:
@@ -119,6 +120,9 @@ def shared_bytes(domain: Domain, schedule: Schedule, target: Capabilities) -> in
     for each in schedule.stages:
         *outer, inner = (schedule.axes[axis].step for axis in each.order)
         size = 2 if each.narrow else type_of(domain.ops[each.value].results[0]).dtype.itemsize
+        for axis in each.span:
+            steps = ceil_div(domain.extents[axis], schedule.axes[axis].step)
+            outer.append(schedule.axes[axis].serial if axis in domain.parallel else steps)
         staged += each.depth * math.prod(outer) * (inner + each.padding) * size
     if not (last := schedule.epilogue).axes:
         return staged
