@@ -33,6 +33,11 @@ class Settings(NamedTuple):
     checker: Checker | None = None
     """What has a compiler make an executable, and checks each of its calls."""
 
+    @property
+    def observers(self) -> tuple[Compiler | None, Checker | None] | None:
+        """None if there are none. They report source lines, so lines must be in keys with them."""
+        return (self.compiler, self.checker) if self.compiler or self.checker else None
+
 
 class _State(threading.local):
     # Class attributes, which a thread sees until it sets its own.

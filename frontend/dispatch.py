@@ -184,7 +184,9 @@ def operation(function: Callable[..., R]) -> Callable[..., R]:
         key: Hashable = (*kinds, state.settings)
         if kwargs or len(args) > leading or None in kinds:
             key, operands = describe(args, kwargs)
-        entry = programs.get(key) or programs.add(key, compile_(args, kwargs, operands))
+        if (entry := programs.get(key)) is None:
+            key = (key, user_location()) if state.settings.observers else key
+            entry = programs.get(key) or programs.add(key, compile_(args, kwargs, operands))
         program, captures, result_tree = entry
         return result_tree.unflatten(program([*captures, *operands] if captures else operands))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ from xdsl.ir import Operation, Region, SSAValue
 from stepwell.backends import forks
 from stepwell.backends.device import AllocationError, Buffer, Device, Executable, SharedBuffer
 from stepwell.dialects import alu, limits, tensor
-from stepwell.dialects.builder import build, outside
+from stepwell.dialects.builder import build, located, outside
 from stepwell.dialects.op import Signature, has_effects, yielded
 from stepwell.dialects.params import Ints
 from stepwell.dialects.replay import copy, function, live_ops
@@ -75,6 +75,18 @@ def committed_device(specs: Sequence[Spec]) -> Device | None:
     return next(iter(devices), None)
 
 
+def _observed(ops: Iterable[Operation]) -> Hashable:
+    """What a key needs under the profiler or a check."""
+    observers = state.settings.observers
+    return observers and (observers, *[op.location for op in ops])
+
+
+def _compile(device: Device, module: ModuleOp) -> Executable:
+    compiler = state.settings.compiler or (lambda device, module: device.compile(module))
+    checker = state.settings.checker
+    return checker(device, module, compiler) if checker else compiler(device, module)
+
+
 _executables: Cache[Executable] = Cache(4096)
 
 
@@ -104,16 +116,12 @@ class Program:
         self.donated = donated
         self.calls_back = bool(donated) and any(map(has_effects, list(region.block.ops)[:-1]))
         self.is_resident = all(s.device is device for s in operands)
-        compiler, checker = state.settings.compiler, state.settings.checker
-        key = (device, compiler, checker, fingerprint(region), *donated) if shared else None
+        key = (device, _observed(region.walk()), fingerprint(region), *donated) if shared else None
         executable = _executables.get(key)
         if executable is None:
             limits.check(module := module_of(region, donated))
             with outside(-1):
-                compiler = compiler or (lambda device, module: device.compile(module))
-                executable = (
-                    checker(device, module, compiler) if checker else compiler(device, module)
-                )
+                executable = _compile(device, module)
             if shared:
                 _executables.add(key, executable)
         self.executable = executable
@@ -184,10 +192,11 @@ def run_op(op: Operation, operands: Sequence[Any]) -> list[Array]:
         if not type.shape:
             return [number]
         return run(build([scalar], lambda x: [tensor.broadcast(x, type.shape)]), [number])
-    key = (_describe(op), device, state.settings.compiler, state.settings.checker, *specs)
+    key = (_describe(op), device, _observed(op.walk()), *specs)
     program = _op_programs.get(key)
     if program is None:
-        region = build([s.type for s in specs], lambda *xs: copy(op, xs))
+        with located(op.location):
+            region = build([s.type for s in specs], lambda *xs: copy(op, xs))
         program = _op_programs.add(key, Program(region, specs, shared=True))
     return program(operands)
 

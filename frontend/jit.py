@@ -233,7 +233,7 @@ class Lowered:
 
     def compile(self) -> Compiled:
         program = self.program()
-        return Compiled(self, program.device, {_observers(): program})
+        return Compiled(self, program.device, {state.settings.observers: program})
 
     def program(self) -> Program:
         traced = replace(self.traced, region=rebuild(self.traced.region))
@@ -242,10 +242,6 @@ class Lowered:
         program = _compile(traced, specs, self.donated)
         program.is_resident = False
         return program
-
-
-def _observers() -> Hashable:
-    return state.settings.compiler, state.settings.checker
 
 
 @dataclass(frozen=True)
@@ -267,9 +263,9 @@ class Compiled:
             expected = lowered.argument_tree.unflatten(map(str, lowered.arguments))
             actual = structure.unflatten(map(str, given))
             raise TypeError(f"compiled for the arguments {expected}, but called with {actual}")
-        if (program := self.programs.get(_observers())) is None:
+        if (program := self.programs.get(state.settings.observers)) is None:
             with using(device=self.device):
-                program = self.programs[_observers()] = lowered.program()
+                program = self.programs[state.settings.observers] = lowered.program()
         results = program([*lowered.traced.captures, *leaves])
         return lowered.traced.result_tree.unflatten(results)
 

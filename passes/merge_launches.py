@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import FusedLoc, ModuleOp, NoneAttr
+from xdsl.dialects.builtin import ArrayAttr, FusedLoc, ModuleOp, NoneAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from stepwell.dialects import alu, kernel, loops
@@ -135,7 +135,7 @@ class _Merger:
             )
             properties = {"symbol": Name(symbol)}
             places = [x.location for x in bundle.launches]
-            location = FusedLoc(places, NoneAttr()) if places[1:] else first.location
+            location = FusedLoc(ArrayAttr(places), NoneAttr()) if places[1:] else first.location
             launch = kernel.LaunchOp.create(
                 operands=operands, properties=properties, location=location
             )

@@ -171,11 +171,9 @@ class _NanTracker(Stepper):
             self.origins[value] = origin if _nans(x).any() else None
         results = super().run(region, arguments)
         if not (isinstance(op, tensor.WhileOp) and region is op.condition):
-            for position, (result, value) in enumerate(
-                zip(op.results, yielded(region), strict=True)
-            ):
-                is_stacked = isinstance(op, tensor.ScanOp) and position >= op.carries.data
-                self.origins[result] = self.earliest([value, result] if is_stacked else [value])
+            for result, last in zip(op.results, yielded(region), strict=True):
+                is_stacked = isinstance(op, tensor.ScanOp) and result.index >= op.carries.data
+                self.origins[result] = self.earliest([last, result] if is_stacked else [last])
         return results
 
     def sources(self, op: Operation, position: int) -> list[SSAValue]:

@@ -83,7 +83,7 @@ class _Explainer:
             stage["seconds"] = timing.seconds
         shown = kernel.CallOp | tensor.RegionOp | tensor.CallbackOp
         graph = [(op, depth) for op, depth in lowering.graph if isinstance(op, shown)]
-        self.nodes = {op: number for number, (op, _) in enumerate(graph)}
+        self.nodes: dict[object, int] = {op: number for number, (op, _) in enumerate(graph)}
         self.groups = {group.call: group for group in lowering.groups}
         self.data: Json = {
             "target": target.name,

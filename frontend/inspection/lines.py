@@ -9,6 +9,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Operation, SSAValue
 
+from stepwell.dialects import alu
 from stepwell.dialects.types import type_of
 
 
@@ -38,4 +39,5 @@ def describe_types(values: Iterable[SSAValue]) -> str:
 
 def describe(op: Operation) -> str:
     """Such as `alu.log(float32[3]) -> float32[3]`."""
-    return f"{op.name}({describe_types(op.operands)}) -> {describe_types(op.results) or '()'}"
+    inputs = op.value.data if isinstance(op, alu.ConstantOp) else describe_types(op.operands)
+    return f"{op.name}({inputs}) -> {describe_types(op.results) or '()'}"

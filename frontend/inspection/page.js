@@ -17,7 +17,8 @@ function fill(element, attributes, children) {
   for (const child of children.flat(Infinity)) element.append(child ?? "");
   return element;
 }
-const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const html = (tag, attributes, ...children) =>
+  fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
@@ -34,8 +35,18 @@ function scaled(amount, unit) {
 const work = ({ bytes, flops }) => `${scaled(bytes, "B")}, ${scaled(flops, "FLOP")}`;
 
 function table(head, rows) {
-  const row = (cells, tag) => html("tr", {}, cells.map((cell) => html(tag, {}, cell)));
-  return html("table", {}, head && row(head, "th"), rows.map((cells) => row(cells, "td")));
+  const row = (cells, tag) =>
+    html(
+      "tr",
+      {},
+      cells.map((cell) => html(tag, {}, cell)),
+    );
+  return html(
+    "table",
+    {},
+    head && row(head, "th"),
+    rows.map((cells) => row(cells, "td")),
+  );
 }
 
 const part = (title, items, draw) => (items.length ? [html("h3", {}, title), draw(items)] : []);
@@ -50,8 +61,13 @@ function lazy(summary, draw, open) {
 }
 
 const shortPlace = (n) => `${data.lines[n][0].split(/[\\/]/).pop()}:${data.lines[n][1]}`;
-const place = (n) => (n === null ? "" : html("span", { class: "faint", title: data.lines[n][0] }, shortPlace(n)));
-const sourceLines = (lines) => table(null, lines.map((n) => [place(n), code(data.lines[n][2])]));
+const place = (n) =>
+  n === null ? "" : html("span", { class: "faint", title: data.lines[n][0] }, shortPlace(n));
+const sourceLines = (lines) =>
+  table(
+    null,
+    lines.map((n) => [place(n), code(data.lines[n][2])]),
+  );
 const searchable = ({ name, lines }) => [name, ...lines.map(shortPlace)].join(" ");
 const link = (view, n, text) => html("a", { href: `#${view}/${n}` }, text);
 const nodeLink = (n) => link("graph", n, `${data.nodes[n].name} #${n}`);
@@ -63,7 +79,8 @@ const nodeLinks = (nodes) => html("div", { class: "links" }, nodes.map(nodeLink)
 function commonItems(a, b) {
   const rounds = [];
   const isDown = (d, i) => i === 0 || (i < d && rounds[d - 1][i - 1] < rounds[d - 1][i]);
-  const start = (d, i) => (d === 0 ? 0 : isDown(d, i) ? rounds[d - 1][i] : rounds[d - 1][i - 1] + 1);
+  const start = (d, i) =>
+    d === 0 ? 0 : isDown(d, i) ? rounds[d - 1][i] : rounds[d - 1][i - 1] + 1;
   for (let d = 0; d <= MOST_EDITS; d++) {
     rounds.push(new Int32Array(d + 1));
     for (let i = 0; i <= d; i++) {
@@ -89,15 +106,22 @@ function diff(before, after) {
     const others = new Set(keys[1 - side]);
     return [...own.keys()].filter((i) => others.has(own[i]));
   });
-  const pairs = commonItems(left.map((i) => keys[0][i]), right.map((i) => keys[1][i]));
+  const pairs = commonItems(
+    left.map((i) => keys[0][i]),
+    right.map((i) => keys[1][i]),
+  );
   const runs = [];
-  const add = (kind, line) => (runs.at(-1)?.[0] === kind ? runs.at(-1)[1].push(line) : runs.push([kind, [line]]));
+  const add = (kind, line) =>
+    runs.at(-1)?.[0] === kind ? runs.at(-1)[1].push(line) : runs.push([kind, [line]]);
   let [x, y] = [0, 0];
-  for (const [i, j] of [...pairs.map(([i, j]) => [left[i], right[j]]), [before.length, after.length]]) {
+  for (const [i, j] of [
+    ...pairs.map(([i, j]) => [left[i], right[j]]),
+    [before.length, after.length],
+  ]) {
     while (x < i) add("removed", `- ${before[x++]}`);
     while (y < j) add("added", `+ ${after[y++]}`);
     if (j < after.length) add("same", `  ${after[y]}`);
-    x++, y++;
+    (x++, y++);
   }
   return runs;
 }
@@ -131,12 +155,17 @@ const passes = {
       const draw = () => diff(linesOf(old), linesOf(now)).map(drawRun);
       return lazy([code(`@${name}`), faint(note)], draw, isOpen(now ?? old) || i === 0);
     };
-    const whole = ({ name, now }) => lazy(code(`@${name}`), () => html("pre", {}, data.texts[now]), n === 0);
+    const whole = ({ name, now }) =>
+      lazy(code(`@${name}`), () => html("pre", {}, data.texts[now]), n === 0);
     return [
       html("h2", {}, n ? `After ${name}` : "As traced"),
       n ? faint(`The pass took ${compact.format(1000 * seconds)} ms.`) : [],
       part("Changed", changes(n), (all) => all.map(changed)),
-      part(n ? "Unchanged" : "Functions", versions(n).filter(({ old, now }) => old === now), (all) => all.map(whole)),
+      part(
+        n ? "Unchanged" : "Functions",
+        versions(n).filter(({ old, now }) => old === now),
+        (all) => all.map(whole),
+      ),
     ];
   },
 };
@@ -150,7 +179,11 @@ data.kernels.forEach(({ nodes }, k) => nodes.forEach((n) => kernelsOf[n].push(k)
 
 function arc(from, to) {
   const reach = GUTTER * (1 - 1 / (1 + Math.sqrt(to - from) / 7)) * 1.3;
-  const [top, bottom, x] = [(from + 0.5) * ROW, (to + 0.5) * ROW, GUTTER - Math.min(reach, GUTTER - 4)];
+  const [top, bottom, x] = [
+    (from + 0.5) * ROW,
+    (to + 0.5) * ROW,
+    GUTTER - Math.min(reach, GUTTER - 4),
+  ];
   const bend = Math.min((bottom - top) / 2, 2 * ROW);
   const d = `M${GUTTER},${top} Q${x},${top} ${x},${top + bend} V${bottom - bend} Q${x},${bottom} ${GUTTER},${bottom}`;
   return svg("path", { d, "data-from": from, "data-to": to });
@@ -158,28 +191,57 @@ function arc(from, to) {
 
 const graph = {
   items: data.nodes,
-  search: (node) => [searchable(node), ...node.ops.map(([op]) => op), ...node.stored.map((x) => x[2])].join(" "),
-  row: ({ name, ops, types }, n) => [code(`${name} #${n}`), faint(ops.length ? `${count(ops.length, "op")} → ` : "", types)],
+  search: (node) =>
+    [searchable(node), ...node.ops.map(([op]) => op), ...node.stored.map((x) => x[2])].join(" "),
+  row: ({ name, ops, types }, n) => [
+    code(`${name} #${n}`),
+    faint(ops.length ? `${count(ops.length, "op")} → ` : "", types),
+  ],
   backdrop: () =>
-    svg("svg", { width: GUTTER + 5, height: ROW * data.nodes.length },
+    svg(
+      "svg",
+      { width: GUTTER + 5, height: ROW * data.nodes.length },
       data.nodes.map(({ inputs }, n) => inputs.map((input) => arc(input, n))),
-      data.nodes.map((_, n) => svg("circle", { cx: GUTTER, cy: (n + 0.5) * ROW, r: 3 }))),
+      data.nodes.map((_, n) => svg("circle", { cx: GUTTER, cy: (n + 0.5) * ROW, r: 3 })),
+    ),
   detail(node, n) {
     for (const path of document.querySelectorAll("path[class]")) path.removeAttribute("class");
-    for (const [end, name] of [["to", "in"], ["from", "out"]]) {
-      for (const path of document.querySelectorAll(`path[data-${end}="${n}"]`)) path.setAttribute("class", name);
+    for (const [end, name] of [
+      ["to", "in"],
+      ["from", "out"],
+    ]) {
+      for (const path of document.querySelectorAll(`path[data-${end}="${n}"]`))
+        path.setAttribute("class", name);
     }
     const reason = ([op, line, name, why]) =>
-      html("div", { class: "reason" }, code(op), " ", place(line), html("div", {}, why, " ", faint(name)));
-    const kernels = kernelsOf[n].map((k) => [" Runs as ", link("kernels", k, data.kernels[k].name), "."]);
+      html(
+        "div",
+        { class: "reason" },
+        code(op),
+        " ",
+        place(line),
+        html("div", {}, why, " ", faint(name)),
+      );
+    const kernels = kernelsOf[n].map((k) => [
+      " Runs as ",
+      link("kernels", k, data.kernels[k].name),
+      ".",
+    ]);
     return [
       html("h2", {}, `${node.name} #${n}`),
-      node.ops.length ? faint(work(node), ".", kernels) : faint("The host program runs this, so no kernel reaches across it."),
+      node.ops.length
+        ? faint(work(node), ".", kernels)
+        : faint("The host program runs this, so no kernel reaches across it."),
       part("What it stores, and why", node.stored, (all) => all.map(reason)),
       part("Reads from", node.inputs, nodeLinks),
       part("Is read by", readers[n], nodeLinks),
       part("Source lines", node.lines, sourceLines),
-      part("Fused ops", node.ops, (ops) => table(null, ops.map(([op, line]) => [code(op), place(line)]))),
+      part("Fused ops", node.ops, (ops) =>
+        table(
+          null,
+          ops.map(([op, line]) => [code(op), place(line)]),
+        ),
+      ),
     ];
   },
 };
@@ -187,12 +249,19 @@ const graph = {
 // Kernels.
 
 function drawSchedule({ axes, stages, epilogue, ...rest }) {
-  const factors = (all) => table(["axis", ...Object.keys(all[0])], all.map((x, i) => [i, ...Object.values(x)].map(String)));
+  const factors = (all) =>
+    table(
+      ["axis", ...Object.keys(all[0])],
+      all.map((x, i) => [i, ...Object.values(x)].map(String)),
+    );
   const settings = (record) => {
-    const set = Object.entries(record).filter(([, x]) => String(x) && x !== 0 && x !== false && x !== "none");
+    const set = Object.entries(record).filter(
+      ([, x]) => String(x) && x !== 0 && x !== false && x !== "none",
+    );
     return html("p", {}, code(set.map(([name, x]) => `${name}=${JSON.stringify(x)}`).join("  ")));
   };
-  const staging = (title, { copy, axes = copy, ...others }) => part(title, axes, () => [factors(axes), settings(others)]);
+  const staging = (title, { copy, axes = copy, ...others }) =>
+    part(title, axes, () => [factors(axes), settings(others)]);
   return [
     part("Schedule", axes, () => [factors(axes), settings(rest)]),
     stages.map((stage) => staging("A value in shared memory", stage)),
@@ -219,28 +288,45 @@ const kernels = {
 
 const { buffers, arenas, totals } = data.memory;
 const planned = sum(arenas.map(([, bytes]) => bytes));
-const maker = ({ node }) => (node === null ? "a loop or a copy" : `${data.nodes[node].name} #${node}`);
+const maker = ({ node }) =>
+  node === null ? "a loop or a copy" : `${data.nodes[node].name} #${node}`;
 buffers.sort((a, b) => b.bytes - a.bytes);
 
 function drawPlan(chosen) {
   const [width, height, left] = [900, 440, 64];
   const starts = new Map();
   arenas.reduce((start, [arena, bytes]) => (starts.set(arena, start), start + bytes), 0);
-  const times = [...new Set(buffers.flatMap(({ first, last }) => [first, last]))].sort((a, b) => a - b);
+  const times = [...new Set(buffers.flatMap(({ first, last }) => [first, last]))].sort(
+    (a, b) => a - b,
+  );
   const steps = new Map(times.map((time, i) => [time, i]));
   const [dx, dy] = [(width - left) / times.length, height / (planned || 1)];
   const box = (buffer, n) => {
     const [first, last] = [steps.get(buffer.first), steps.get(buffer.last) + 1];
     const y = height - (starts.get(buffer.arena) + buffer.offset + buffer.bytes) * dy;
-    const shape = { x: left + first * dx, y, width: (last - first) * dx, height: buffer.bytes * dy };
+    const shape = {
+      x: left + first * dx,
+      y,
+      width: (last - first) * dx,
+      height: buffer.bytes * dy,
+    };
     const title = svg("title", {}, `${scaled(buffer.bytes, "B")} from ${maker(buffer)}`);
-    return svg("a", { href: `#memory/${n}` }, svg("rect", { ...shape, class: n === chosen ? "chosen" : "" }, title));
+    return svg(
+      "a",
+      { href: `#memory/${n}` },
+      svg("rect", { ...shape, class: n === chosen ? "chosen" : "" }, title),
+    );
   };
   const label = (x, y, text) => svg("text", { x, y, "text-anchor": "end" }, text);
-  return svg("svg", { viewBox: `0 -8 ${width} ${height + 30}` },
+  return svg(
+    "svg",
+    { viewBox: `0 -8 ${width} ${height + 30}` },
     buffers.map(box),
-    [0, 0.5, 1].map((share) => label(left - 6, height * (1 - share) + 4, scaled(share * planned, "B"))),
-    label(width, height + 18, "order of launches →"));
+    [0, 0.5, 1].map((share) =>
+      label(left - 6, height * (1 - share) + 4, scaled(share * planned, "B")),
+    ),
+    label(width, height + 18, "order of launches →"),
+  );
 }
 
 const memory = {
@@ -250,12 +336,20 @@ const memory = {
   overview() {
     const apart = scaled(sum(buffers.map(({ bytes }) => bytes)), "B");
     const rows = Object.entries(totals).map(([name, bytes]) => [name, scaled(bytes, "B")]);
-    rows.push(["temporaries", `${scaled(planned, "B")} in ${count(arenas.length, "arena")}; ${apart} without reuse`]);
+    rows.push([
+      "temporaries",
+      `${scaled(planned, "B")} in ${count(arenas.length, "arena")}; ${apart} without reuse`,
+    ]);
     return [html("h2", {}, "Memory plan"), table(null, rows)];
   },
   detail: (buffer, n) => [
-    html("p", {}, `Chosen: ${scaled(buffer.bytes, "B")} at offset ${buffer.offset} of arena ${buffer.arena}, first filled by `,
-      buffer.node === null ? maker(buffer) : nodeLink(buffer.node), "."),
+    html(
+      "p",
+      {},
+      `Chosen: ${scaled(buffer.bytes, "B")} at offset ${buffer.offset} of arena ${buffer.arena}, first filled by `,
+      buffer.node === null ? maker(buffer) : nodeLink(buffer.node),
+      ".",
+    ),
     drawPlan(n),
   ],
 };
@@ -266,16 +360,25 @@ const views = { graph, kernels, passes, memory };
 
 function drawList(name) {
   const { items, row, search, backdrop } = views[name];
-  const rows = items.map((item, n) => html("a", { href: `#${name}/${n}`, style: `--depth: ${item.depth ?? 0}` }, row(item, n)));
-  const input = html("input", { type: "search", placeholder: "Find a name or a file:line; Enter goes to the next" });
+  const rows = items.map((item, n) =>
+    html("a", { href: `#${name}/${n}`, style: `--depth: ${item.depth ?? 0}` }, row(item, n)),
+  );
+  const input = html("input", {
+    type: "search",
+    placeholder: "Find a name or a file:line; Enter goes to the next",
+  });
   const matches = (n) => search(items[n]).toLowerCase().includes(input.value.toLowerCase());
-  input.oninput = () => rows.forEach((element, n) => element.classList.toggle("unmatched", !matches(n)));
+  input.oninput = () =>
+    rows.forEach((element, n) => element.classList.toggle("unmatched", !matches(n)));
   input.onkeydown = ({ key }) => {
     if (key !== "Enter") return;
     const [found, now] = [[...items.keys()].filter(matches), rows.findIndex((x) => x.ariaCurrent)];
     if (found.length) location.hash = `${name}/${found.find((n) => n > now) ?? found[0]}`;
   };
-  find("aside").replaceChildren(search ? input : "", html("div", { class: "rows" }, backdrop?.(), rows));
+  find("aside").replaceChildren(
+    search ? input : "",
+    html("div", { class: "rows" }, backdrop?.(), rows),
+  );
 }
 
 function show() {
@@ -287,7 +390,8 @@ function show() {
   find("main").className = name;
   const row = document.querySelectorAll(".rows > a")[n];
   for (const element of document.querySelectorAll("[aria-current]")) element.ariaCurrent = null;
-  for (const element of [row, find(`nav [href="#${name}/0"]`)]) if (element) element.ariaCurrent = "true";
+  for (const element of [row, find(`nav [href="#${name}/0"]`)])
+    if (element) element.ariaCurrent = "true";
   row?.scrollIntoView({ block: "nearest" });
   const content = items.length ? detail(items[n], n) : html("p", {}, "There is nothing to list.");
   find("section").replaceChildren(html("div", {}, overview?.(), content));
@@ -295,8 +399,14 @@ function show() {
   document.body.dataset.shown = `${name}/${n}`;
 }
 
-fill(find("nav"), {}, Object.keys(views).map((name) => link(name, 0, name[0].toUpperCase() + name.slice(1))));
+fill(
+  find("nav"),
+  {},
+  Object.keys(views).map((name) => link(name, 0, name[0].toUpperCase() + name.slice(1))),
+);
 const launches = count(sum(data.kernels.map((kernel) => kernel.launches)), "launch");
-find("#summary").append(`${data.target}: ${launches} of ${count(data.kernels.length, "kernel")}, ${scaled(planned, "B")} of temporaries`);
+find("#summary").append(
+  `${data.target}: ${launches} of ${count(data.kernels.length, "kernel")}, ${scaled(planned, "B")} of temporaries`,
+);
 addEventListener("hashchange", show);
 show();

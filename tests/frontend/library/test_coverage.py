@@ -12,7 +12,7 @@ import stepwell as sw
 from tests.frontend.library.cases import COVERED
 
 CORE = ["numpy", "numpy.fft", "numpy.linalg", "lax", "lax.linalg", "ops", "scipy.special"]
-MODULES = [*CORE, "nn", "nn.initializers", "random", "image"]
+MODULES = [*CORE, "nn", "nn.initializers", "random", "image", "profiler"]
 
 EXEMPT = {
     # These say where a result goes, or choose among JAX's own algorithms.
