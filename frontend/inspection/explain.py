@@ -132,7 +132,7 @@ class _Explainer:
             "name": op.symbol.data,
             "grid": op.grid.data,
             "threads": op.threads.data,
-            "schedule": asdict(op.schedule.data),
+            "schedules": [[self.nodes[x.call], asdict(x.schedule)] for x in lowered.launches[0]],
             "source": self.texts[_source(op, self.target)],
             "launches": len(lowered.launches),
             "nodes": sorted({self.nodes[x.call] for launch in lowered.launches for x in launch}),

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import FusedLoc, ModuleOp, NameLoc, StringAttr
@@ -17,6 +18,7 @@ from stepwell.backends import plan
 from stepwell.backends.device import Device
 from stepwell.backends.gpu.device import GpuDevice
 from stepwell.dialects import alu, kernel, tensor
+from stepwell.dialects.kernel.schedule import Schedule
 from stepwell.dialects.replay import entry
 from stepwell.dialects.types import category, type_of
 from stepwell.frontend.inspection.lines import Line
@@ -25,6 +27,7 @@ from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.fusion import Fuse
 from stepwell.passes.fusion.reasons import Reason
 from stepwell.passes.pipelines import lowering
+from stepwell.passes.schedule import ChooseSchedules
 
 
 class Work(NamedTuple):
@@ -42,6 +45,8 @@ class Group:
     ops: Sequence[Operation]
     stored: Mapping[SSAValue, Reason]
     work: Work = field(init=False)
+    schedule: Schedule = field(init=False)
+    """Kept here, since a merged kernel has none of its own."""
 
     @property
     def lines(self) -> set[Line]:
@@ -89,16 +94,23 @@ class Lowering:
         def after(step: str, module: ModuleOp) -> None:
             if step == Fuse.name:
                 self._note_groups(module)
+            elif step == ChooseSchedules.name:
+                for scheduled in self._kernels(module):
+                    for group in chain.from_iterable(scheduled.launches):
+                        group.schedule = scheduled.op.schedule.data
             dump(step, module)
 
         passes = [ObservedFuse(target) if type(x) is Fuse else x for x in lowering(target)]
         self.timings = driver.run(module, passes, dump=after)
+        self.kernels = self._kernels(module)
+        """In the order that a plan numbers them."""
+
+    def _kernels(self, module: ModuleOp) -> list[Kernel]:
         kernels = {op.symbol.data: Kernel(op, []) for op in plan.kernels(module)}
         for op in entry(module).walk():
             if isinstance(op, kernel.LaunchOp):
                 kernels[op.symbol.data].launches.append(self.groups_at(op.location))
-        self.kernels = list(kernels.values())
-        """In the order that a plan numbers them."""
+        return list(kernels.values())
 
     def groups_at(self, location: Attribute) -> list[Group]:
         """The groups for whose sake an op of the host program is there."""

@@ -248,7 +248,7 @@ const graph = {
 
 // Kernels.
 
-function drawSchedule({ axes, stages, epilogue, ...rest }) {
+function drawSchedule([node, { axes, stages, epilogue, ...rest }], _, members) {
   const factors = (all) =>
     table(
       ["axis", ...Object.keys(all[0])],
@@ -263,7 +263,10 @@ function drawSchedule({ axes, stages, epilogue, ...rest }) {
   const staging = (title, { copy, axes = copy, ...others }) =>
     part(title, axes, () => [factors(axes), settings(others)]);
   return [
-    part("Schedule", axes, () => [factors(axes), settings(rest)]),
+    part(members.length > 1 ? ["Schedule of ", nodeLink(node)] : "Schedule", axes, () => [
+      factors(axes),
+      settings(rest),
+    ]),
     stages.map((stage) => staging("A value in shared memory", stage)),
     staging("Epilogue", epilogue),
   ];
@@ -278,7 +281,7 @@ const kernels = {
     faint(`${count(kernel.grid, "block")} of ${count(kernel.threads, "thread")}; ${work(kernel)}.`),
     part("Runs these groups", kernel.nodes, nodeLinks),
     part("Source lines", kernel.lines, sourceLines),
-    drawSchedule(kernel.schedule),
+    kernel.schedules.map(drawSchedule),
     html("h3", {}, "Generated code"),
     html("pre", {}, data.texts[kernel.source]),
   ],

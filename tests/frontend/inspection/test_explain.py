@@ -59,6 +59,8 @@ def test_boundaries_have_reasons_and_lines(explanation):
 def test_every_group_runs_in_a_kernel_with_source(name, word):
     data = explained(lambda x, w: (jnp.exp(x), w.sum(0)), X, W, device=name).data
     assert sorted(n for kernel in data["kernels"] for n in kernel["nodes"]) == [0, 1]
+    schedules = [schedule for kernel in data["kernels"] for _, schedule in kernel["schedules"]]
+    assert len(schedules) == 2 and all(schedule["axes"] for schedule in schedules)
     assert all(word in data["texts"][kernel["source"]] for kernel in data["kernels"])
 
 
