@@ -60,7 +60,7 @@ def nvcc(folder, arch):
 
 
 def test_the_launcher_follows_the_plan_on_a_stand_in_for_the_runtime(reference, tmp_path):
-    unit = compiled()
+    unit = compiled("sm_75")  # Later ones need inline PTX.
     parts = [(HOST / "device.h").read_text(), (HOST / "runtime.h").read_text(), unit.source]
     names = [kernel.name for kernel in unit.kernels]
     parts += [f"ENTRY({name}, 1)" for name in names]

@@ -5,18 +5,19 @@ built by the host's compiler. The real bindings load only one driver in a proces
 """
 
 import ctypes
+import dataclasses
 import itertools
 import re
 import subprocess
 import tempfile
 from pathlib import Path
 
-from stepwell.backends.cuda import compiler
+from stepwell.backends.cuda import compiler, runtime
 
 HERE = Path(__file__).parent
 FOLDER = tempfile.TemporaryDirectory()
 NUMBERS = itertools.count()
-compile_program = compiler.compile_program
+compile_program, for_arch = compiler.compile_program, runtime.for_arch
 
 
 def build(text, name):
@@ -43,3 +44,5 @@ def compile_for_host(text, arch):
 
 ctypes.CDLL(build((HERE / "driver.cpp").read_text(), "libcuda.so.1"))
 compiler.compile_program = compile_for_host
+# The host cannot run the instructions that are inline PTX.
+runtime.for_arch = lambda arch: dataclasses.replace(for_arch(arch), instructions=frozenset())
