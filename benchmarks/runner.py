@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.contenders import Contender
+from benchmarks.contenders import OURS, Contender
 from benchmarks.data import Samples, relative_error
 from benchmarks.workers.protocol import Job, Measurement
 from benchmarks.workloads import TOLERANCES, Row, Workload
@@ -137,7 +137,7 @@ def _wave(
                 "bytes": workload.traffic * (2 if row.precision == "bf16" else 4),
                 "results": {
                     worker.contender.label: [
-                        _checked(way, expected, TOLERANCES[row.precision])
+                        _checked(way, expected, _tolerance(row, worker.contender))
                         for way in worker.measure()
                     ]
                     for worker in team
@@ -162,6 +162,11 @@ def _references(workloads: dict[Path, Workload]) -> list[Samples | None]:
         command = [sys.executable, "-m", "benchmarks.workers.reference", *missing]
         subprocess.run(command, cwd=HERE.parent, check=False)
     return [json.loads(file.read_text()) if file.exists() else None for file in files.values()]
+
+
+def _tolerance(row: Row, contender: Contender) -> float:
+    """A peer's time counts even if it adds up a long sum serially."""
+    return max(TOLERANCES[row.precision], 0 if contender.name == OURS else 1e-3)
 
 
 def _checked(way: Measurement, expected: Samples | None, tolerance: float) -> Measurement:

@@ -40,6 +40,8 @@ class Capabilities:
     """On a CPU, the vectors that the engine keeps in registers through a product's inner loop."""
     unroll: int = 4
     """On a CPU, the steps of that loop that are best written out."""
+    defers_arithmetic: bool = False
+    """Whether the engine puts every load first and spills, unless the steps are fenced."""
     aligned_vectors: bool = True
     """Whether a vector's address must be a multiple of its size."""
     atomics: frozenset[DType] = frozenset()

@@ -53,6 +53,8 @@ class SplitReductions(TargetPass):
                 problem = Problem(batch, (sides[0], sides[1]), (length,), coarse, (left, right))
                 return _best_split(problem, self.target)
         if not self.target.has_threads:
+            if len(shape) - 1 not in axes and results >= 16:
+                return length // 4096 if length > 16384 else 1
             return min(length // 2**15, 64 // results)
         is_minor = len(shape) - 1 in axes or isinstance(op, tensor.DotOp)
         blocks, enough = (results, 8192) if is_minor else (ceil_div(results, 16), 1024)

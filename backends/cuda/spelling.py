@@ -140,7 +140,9 @@ ROWS = {
     U64: _integers("ll"),
     F32: _floats("f")
     | {name: f"{name}_f32({{0}}, {{1}})" for name in ("max", "min")}
-    | {"exp2": "exp2_f32({0})"},
+    | {"exp2": "exp2_f32({0})"}
+    # Fused with a product, `x * c - max(x * c)` would not be 0, and its exponential may overflow.
+    | {"sub": "__fsub_rn({0}, {1})"},
     F64: _floats(""),
 }
 """By the element type of the last operand, and then by name."""

@@ -17,11 +17,13 @@ WASM = Capabilities(
     max_threads=1,
     processors=4,
     shared_bytes=2**21,
+    unroll=8,
+    defers_arithmetic=True,
     aligned_vectors=False,
     max_buffers=32,
     propose_schedules=cpu.propose,
 )
 """For Cranelift, which is wasmtime's compiler."""
 
-V8 = replace(WASM, accumulators=12, unroll=4)
+V8 = replace(WASM, accumulators=12, unroll=2, defers_arithmetic=False)
 """For browsers and Node."""

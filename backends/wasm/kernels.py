@@ -15,7 +15,7 @@ from xdsl.utils.exceptions import DiagnosticException
 from stepwell.backends.wasm import spelling
 from stepwell.dialects import alu, kernel
 from stepwell.dialects.op import yielded
-from stepwell.dialects.types import F32, Kind, Type, type_of
+from stepwell.dialects.types import BOOL, F32, Kind, Type, type_of
 
 _LONGEST_EXPRESSION = 160
 _CACHE_LINE = 64
@@ -78,6 +78,8 @@ class KernelPrinter:
                     self.branch(op)
                 case kernel.StoreOp():
                     self.store(op)
+                case kernel.FenceOp():
+                    self.fence(op)
                 case scf.YieldOp() | kernel.EndOp():
                     pass
                 case _:
@@ -129,6 +131,18 @@ class KernelPrinter:
                 self.lines[-1] += ")"
         self.lines[-1] += ")"
 
+    def fence(self, op: kernel.FenceOp) -> None:
+        """The values pass through a branch, whose other side is never taken."""
+        names = self.declare(op.results)
+        self.assign(names, op.inputs)
+        zeros = map(self.zero, map(type_of, op.results))
+        other = " ".join(map("(local.set {} {})".format, names, zeros))
+        self.line(f"(if (i32.eqz (local.get $scratch)) (then {other}))")
+
+    def zero(self, type: Type) -> str:
+        zero = type.dtype.type(0)
+        return spelling.constant(zero) if type.rank == 0 else self.constant([zero] * 4)
+
     def address(self, op: kernel.LoadOp | kernel.StoreOp) -> tuple[str, str]:
         """The static offset and the address of an access."""
         size, key = type_of(op.buffer).dtype.itemsize, (op.parent, op.buffer, op.index)
@@ -164,10 +178,8 @@ class KernelPrinter:
                 text = spelling.load(type_of(op.buffer).dtype, type, *self.address(op))
                 if not op.mask:
                     return text
-                zero = type.dtype.type(0)
-                other = spelling.constant(zero) if type.rank == 0 else self.constant([zero] * 4)
                 result = f"(result {spelling.value_type(type)})"
-                return f"(if {result} {self.texts[op.mask]} (then {text}) (else {other}))"
+                return f"(if {result} {self.texts[op.mask]} (then {text}) (else {self.zero(type)}))"
             case kernel.BroadcastOp():
                 return self.pack([op.x] * type.size, type)
             case kernel.PackOp():
@@ -265,7 +277,11 @@ def _can_wait(op: Operation) -> bool:
     if use is None or use.operation.parent is not op.parent:
         return False
     if not isinstance(op, kernel.LoadOp):
-        return True
+        # Engines keep the order given, and that of vectors interleaves independent chains.
+        is_test = type_of(op.results[0]).dtype == BOOL
+        return (
+            is_test or type_of(op.results[0]).kind is Kind.SCALAR or type(op) is alu.bitcast.op_type
+        )
     # Only a buffer that the block leaves alone can be read later, and only a lane gains by it.
     is_lane = isinstance(use.operation, kernel.BroadcastOp | kernel.PackOp)
     stores = (x.operation for x in op.buffer.uses if isinstance(x.operation, kernel.StoreOp))

@@ -53,6 +53,8 @@ class Stage:
     """As in `Schedule`, while the value is computed."""
     span: tuple[int, ...] = ()
     """The axes along which all the serial tiles are kept, not only the current one."""
+    block: int = 0
+    """For a reduction's result: how many of its steps are added to all the kept tiles at a time."""
     padding: int = 0
     """Elements left unused after each row, against bank conflicts."""
     narrow: bool = False

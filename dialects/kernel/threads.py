@@ -11,6 +11,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.traits import MemoryReadEffect, Pure
 
@@ -21,7 +22,7 @@ from stepwell.dialects.op import Op, require
 from stepwell.dialects.params import Int
 from stepwell.dialects.types import I32, Kind, Type, scalar, vector
 
-__all__ = ["BarrierOp", "ExtractOp", "PackOp", "ShuffleOp", "ThreadIdOp", "extract", "pack"]
+__all__ = ["BarrierOp", "ExtractOp", "FenceOp", "PackOp", "ShuffleOp", "ThreadIdOp", "extract", "pack"]
 
 
 @irdl_op_definition
@@ -46,6 +47,19 @@ class BarrierOp(Op):
     @staticmethod
     def infer() -> Sequence[Type]:
         return ()
+
+
+@irdl_op_definition
+class FenceOp(Op):
+    """Gives back its operands, which a compiler must have computed before it goes on."""
+
+    name = "kernel.fence"
+    inputs = var_operand_def()
+    outputs = var_result_def()
+
+    @staticmethod
+    def infer(*inputs: Type) -> Sequence[Type]:
+        return inputs
 
 
 @irdl_op_definition

@@ -38,13 +38,18 @@ class Collectives:
         """An outer product for each contracted element, all of which the thread holds."""
         lhs, rhs, total = map(self.owner.fragment, op.operands, op.layouts.data)
         layout, held = op.layouts.data[2], op.layouts.data[0].held
-        sums = {place: total.register(layout, place) for place in places(layout)}
+        # Going along the side with more registers, only the other's need be held throughout.
+        outer = max(range(len(layout.axes)), key=layout.registers.__getitem__)
+        ordered = sorted(places(layout), key=lambda place: place[outer])
+        sums = {place: total.register(layout, place) for place in ordered}
         for inner in itertools.product(*[range(held[axis]) for axis in op.axes.data]):
             along = dict(zip(op.axes.data, inner, strict=True))
             for place, partial in sums.items():
                 at = tuple(along.get(axis, i) for axis, i in enumerate(place))
                 factors = lhs.register(layout, at), rhs.register(layout, at)
                 sums[place] = multiply_add(*alike([*factors, partial]))
+            if self.owner.target.defers_arithmetic:
+                sums = dict(zip(sums, emit_all(kernel.FenceOp, [*sums.values()]), strict=True))
         return Fragment(layout, sums)
 
     def reduce(self, op: kernel.ReduceOp) -> Fragment:

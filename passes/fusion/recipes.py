@@ -47,6 +47,7 @@ class Recipes:
     def __init__(self, ops: Sequence[Operation], target: Capabilities) -> None:
         # A GPU does far more arithmetic than a CPU in the time that a store and a load take.
         self._affordable = 64 if target.has_threads else 10
+        self._masks_are_free = target.has_threads
         self._recipes: dict[SSAValue, Recipe] = {}
         for op in ops:
             if isinstance(op, POINTWISE):
@@ -77,6 +78,8 @@ class Recipes:
 
         What follows from another kernel's result is better computed there, once.
         """
+        if isinstance(value.owner, tensor.PadOp) and not self._masks_are_free:
+            return False
         if isinstance(value.owner, tensor.PadOp) and _is_shared(value.owner.x):
             return True  # What it pads is stored for others anyway.
         cost, sources = self[value]

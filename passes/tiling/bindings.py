@@ -147,15 +147,9 @@ def walk(
     """Runs `body` for the steps from `start` to `stop`, counted from the coordinate `base`."""
     step = division.factors.step
     full = division.extent // step
-    can_peel = division.factors.peel and base == ZERO and not (state and stop.terms)
-    if can_peel and stop.high > full > 0:
+    if division.factors.peel and base == ZERO and stop.high > full > 0:
         state = _loop(division, start, stop.at_most(full), state, body, base, depth)
-
-        def tail() -> State:
-            rest = range(full, stop.high)
-            return _loop(division, Expr(rest.start), Expr(rest.stop), state, body, base, None)
-
-        return loops.if_(kernel.test(stop - full - 1), tail)
+        start, depth = Expr(full), None
     return _loop(division, start, stop, state, body, base, depth)
 
 

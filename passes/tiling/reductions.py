@@ -61,7 +61,7 @@ class Reductions:
         shapes, initial = [self.accumulator(op, bound) for op in ops], []
         for op, shape in zip(ops, shapes, strict=True):
             type = tiler.tile_type(shape, shape, type_of(op.result).dtype)
-            initial.append(alu.constant(alu.identity(_kind(op), type.dtype), type))
+            initial.append(alu.constant(identity(op), type))
         totals = dict(zip(ops, self._sweep(ops, axes, bound, initial, initial), strict=True))
         for op, shape in zip(ops, shapes, strict=True):
             total = totals[op]
@@ -110,7 +110,7 @@ class Reductions:
         is_sum = is_sum and tiler.domain.stream is None
 
         def merged(state: State, parts: State) -> State:
-            return [self._combine(*each) for each in zip(ops, state, parts, strict=True)]
+            return [self.combine(*each) for each in zip(ops, state, parts, strict=True)]
 
         def inner(bound: Bindings, state: State) -> State:
             if is_sum and math.prod(tiler.divisions[a].steps for a in axes[1:]) >= 8:
@@ -129,7 +129,8 @@ class Reductions:
                 return bindings.walk(division, *steps, state, step)
         length = max(_LONGEST_CHAIN // division.factors.unroll, math.isqrt(division.steps), 8)
         chains = (division.steps - 1) // length
-        if not is_sum or chains < 2:
+        is_blocked = tiler.ranges[division.axis] != (ZERO, Expr(division.steps))
+        if not is_sum or chains < 2 or is_blocked:
             return tiler.nest(axes[:1], bound, state, inner)
 
         def chain(counter: Value, *state: Value) -> State:
@@ -148,7 +149,7 @@ class Reductions:
             totals[op] = new
         return list(totals.values())
 
-    def _combine(self, op: Reduction, x: Value, y: Value) -> Value:
+    def combine(self, op: Reduction, x: Value, y: Value) -> Value:
         return legal(self.tiler.target, alu.COMBINERS[_kind(op)], x, y)
 
     def _accumulate(self, op: Reduction, total: Value, bound: Bindings) -> Value:
@@ -159,7 +160,7 @@ class Reductions:
             if op in self.online.peaks and self.instruction != "none":
                 own = {axis: bound[axis] for axis in axes_of(op.x)}
                 x = self.across(op, tiler.spread(x, own, own), own)
-            return self._combine(op, total, x)
+            return self.combine(op, total, x)
         lhs, rhs = (self._padded(op, x, 0, bound) for x in (op.lhs, op.rhs))
         builder.location = op.location
         if not self._uses_instruction(op):
@@ -192,6 +193,10 @@ class Reductions:
 
 def multiply_add(x: Value, y: Value, total: Value) -> Value:
     return alu.fma(x, y, total) if category(total.dtype) == "f" else x * y + total
+
+
+def identity(op: Reduction) -> float:
+    return alu.identity(_kind(op), type_of(op.result).dtype)
 
 
 def _kind(op: Reduction) -> str:

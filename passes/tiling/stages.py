@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from xdsl.ir import SSAValue
@@ -14,11 +15,12 @@ from stepwell.dialects.builder import Value, current_depth, emit, emit_all, outs
 from stepwell.dialects.kernel import index as indices
 from stepwell.dialects.kernel.index import ZERO, Expr
 from stepwell.dialects.kernel.schedule import Stage
-from stepwell.dialects.types import U16, U32, DType, buffer, type_of
+from stepwell.dialects.types import U16, U32, DType, buffer, scalar, type_of
 from stepwell.passes.expand import halves
 from stepwell.passes.schedule.domain import axes_of
 from stepwell.passes.tiling import bindings
 from stepwell.passes.tiling.bindings import Binding, Bindings, Division, State
+from stepwell.passes.tiling.reductions import Reduction, identity
 from stepwell.passes.tiling.supports import relevant_steps
 
 if TYPE_CHECKING:
@@ -77,7 +79,7 @@ class Stages:
         if (key := (value, *steps.values())) not in self._slots:
             with outside(max((step.depth for step in steps.values()), default=0)):
                 self._reclaim([store])
-                self._fill(store, steps)
+                (self._accumulate if store.stage.block else self._fill)(store, steps)
                 self._commit([store])
                 self._publish([store])
             self._slots[key] = ZERO
@@ -171,13 +173,43 @@ class Stages:
         axes = (axis for axis in axes_of(store.value) if axis not in store.stage.span)
         return {axis: self.tiler.step_of(axis, bound) for axis in axes}
 
-    def _fill(self, store: _Store, steps: Bindings) -> None:
-        tiler = self.tiler
+    def _accumulate(self, store: _Store, steps: Bindings) -> None:
+        """Blocks a reduction's loop, so that the loops over the kept tiles run inside it."""
+        tiler, op, length = self.tiler, store.value.owner, store.stage.block
+        assert isinstance(op, Reduction)
+        axis, dtype = op.axes.data[-1], store.memory.dtype
+        whole, division = tiler.ranges[axis], tiler.divisions[axis]
+        full = division.extent // division.factors.step // length
+
+        def merged(bound: Bindings) -> Value:
+            old = kernel.load(store.memory, self._address(store, bound, ZERO))
+            return tiler.reductions.combine(op, old, self._compute(store, bound))
+
+        def add(start: Expr, stop: Expr) -> State:
+            tiler.ranges[axis] = start, stop
+            self._fill(store, steps, merged)
+            return ()
+
+        def block(counter: Value) -> State:
+            start = kernel.variable(counter, 0, full - 1) * length
+            return add(start, start + length)
+
+        self._fill(store, steps, lambda _: alu.constant(identity(op), scalar(dtype)))
+        if full:
+            loops.for_(0, full, [], block)
+        if full * length < division.steps:
+            add(Expr(full * length), Expr(division.steps))
+        tiler.ranges[axis] = whole
+
+    def _fill(
+        self, store: _Store, steps: Bindings, compute: Callable[[Bindings], Value] | None = None
+    ) -> None:
+        tiler, compute = self.tiler, compute or partial(self._compute, store)
         ranges = {axis: relevant_steps(tiler, axis, steps) for axis in store.stage.span}
 
         def nest(axes: Sequence[int], bound: Bindings) -> State:
             if not axes:
-                self._write(store, bound, self._compute(store, bound), ZERO)
+                self._write(store, bound, compute(bound), ZERO)
                 return ()
             axis, copy = axes[0], store.copy[axes[0]]
             own = tiler.divisions[axis]

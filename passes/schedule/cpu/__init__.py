@@ -14,6 +14,6 @@ def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
     if domain.stream is not None:
         yield attention.choose(domain, domain.stream, target)
     elif domain.products:
-        yield products.choose(domain, target)
+        yield from products.propose(domain, target)
     else:
-        yield streaming.choose(domain, target)
+        yield from streaming.propose(domain, target)

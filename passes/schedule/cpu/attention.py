@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from xdsl.ir import Operation
+
+from stepwell.dialects import kernel
 from stepwell.dialects.kernel.schedule import Factors, Schedule, Stage
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.cpu.chunks import LANES, chunk
@@ -16,17 +19,28 @@ def choose(domain: Domain, stream: int, target: Capabilities) -> Schedule:
     assert row is not None, "fusion streams a CPU's scores only if they have many rows"
     axes = [Factors()] * len(extents)
     axes[row] = Factors(register=2, vector=LANES)
-    for axis in (stream, *domain.features):
-        axes[axis] = Factors(register=even_share(extents[axis], target.accumulators // 2))
+    tall = target.accumulators // 2
+    axes[stream] = Factors(unroll=tall, peel=True)
+    for axis in domain.features:
+        axes[axis] = Factors(register=even_share(extents[axis], tall))
     heads = [axis for axis in domain.reduced if axis != stream]
     for axis in heads:
         axes[axis] = Factors(unroll=min(target.unroll, extents[axis]), peel=True)
     order = [*(axis for axis in domain.parallel if axis != row), row]
     axes = chunk(domain, target, axes, order)
 
+    # What several passes over the stream use is kept: the scores, as a maximum reads them.
+    sums = [op for op in domain.reductions if isinstance(op, kernel.ReduceOp)]
+    scores = [op.x.owner for op in sums if op.kind.data == "max"] or (domain.scores if sums else [])
+    early = [domain.positions[op] for op in scores if isinstance(op, Operation)]
+
     def kept(position: int, along: int) -> Stage:
         own = axes_of(domain.ops[position].results[0])
         copy = [replace(x, serial=1, unroll=1, peel=False) for x in axes]
+        if along == stream:
+            # Scores are an outer product. What only follows from kept ones needs fewer registers.
+            is_product = position in early or not early
+            copy[stream] = Factors(register=tall if is_product else 2, peel=True)
         layout = sorted(own, key=lambda axis: (axis == row, axis == along))
         return Stage(position, tuple(copy), tuple(layout), (along, row), (along,))
 
@@ -34,8 +48,7 @@ def choose(domain: Domain, stream: int, target: Capabilities) -> Schedule:
     for product in domain.products:
         side = product.lhs if row in product.lhs.axes else product.rhs
         stages[side.position] = kept(side.position, product.depth)
-    if len(domain.reductions) > len(domain.products):  # The stream takes several passes.
-        stages |= {domain.positions[op]: kept(domain.positions[op], stream) for op in domain.scores}
+    stages |= {position: kept(position, stream) for position in early}
     if 4 * axes[row].tile * extents[stream] * len(stages) > target.shared_bytes:
         stages = {position: x for position, x in stages.items() if stream not in x.span}
     return Schedule(tuple(axes), tuple(order), (row,), "outer", tuple(stages.values()))

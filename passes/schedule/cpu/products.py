@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from stepwell.dialects import kernel
@@ -13,23 +13,34 @@ from stepwell.passes.schedule.cpu.chunks import LANES, chunk, chunk_count, lanes
 from stepwell.passes.schedule.domain import Domain, Factor, Product
 from stepwell.passes.schedule.sizes import ceil_div, even_share, round_up
 
+_CACHE_BYTES = 2**25
 _PANEL_BYTES = 2**18
 """Packed columns of a product's right side stay in the second-level cache."""
 
 
-def choose(domain: Domain, target: Capabilities) -> Schedule:
+def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
     product = domain.products[0]
-    left, right, row, column = product.lhs, product.rhs, product.row, product.column
-    if _should_transpose(domain, product):
-        left, right, row, column = right, left, column, row
-    rows = 1 if row is None else domain.extents[row]
-    depths = {p.depth for p in domain.products}
-    along_depth = left.is_contiguous(product.depth) and right.is_contiguous(product.depth)
-    if column is None or domain.extents[column] < LANES or (rows < 16 and along_depth):
-        if along_depth or (column is None and row is None):
-            return _inner_products(domain, target)
-        return streaming.choose(domain, target)
+    sides = [product.row, product.column]
+    sides = sides[::-1] if _should_transpose(domain, product) else sides
+    rows, columns = (1 if axis is None else domain.extents[axis] for axis in sides)
+    along_depth = all(x.is_contiguous(product.depth) for x in (product.lhs, product.rhs))
+    if along_depth and (columns < LANES or rows < 16):
+        yield _inner_products(domain, target)
+    for row, column in (sides, sides[::-1]):
+        if column is not None and domain.extents[column] >= LANES:
+            yield from _outer_products(domain, target, row, column)
+    yield (
+        _inner_products(domain, target)
+        if sides == [None, None]
+        else streaming.choose(domain, target)
+    )
 
+
+def _outer_products(
+    domain: Domain, target: Capabilities, row: int | None, column: int
+) -> Iterator[Schedule]:
+    """Vectors run along the columns."""
+    rows, depths = 1 if row is None else domain.extents[row], {p.depth for p in domain.products}
     axes = [Factors()] * len(domain.extents)
     tall, wide = _register_tile(rows, ceil_div(domain.extents[column], LANES), domain, target)
     axes[column] = Factors(register=wide, vector=lanes_along(domain, column))
@@ -37,29 +48,60 @@ def choose(domain: Domain, target: Capabilities) -> Schedule:
         axes[row] = Factors(register=tall)
     for depth in depths:
         axes[depth] = Factors(unroll=min(target.unroll, domain.extents[depth]), peel=True)
+    order = [axis for axis in domain.parallel if axis not in (row, column)]
+    order += [axis for axis in (row, column) if axis is not None]
 
-    batch = [axis for axis in domain.parallel if axis not in (row, column)]
-    order = batch + [axis for axis in (row, column) if axis is not None]
-    panel = 4 * axes[column].tile * sum(round_up(domain.extents[d], 16) for d in depths)
-    panel *= len(domain.products) // len(depths)
-    if row is None or rows <= tall or 2 * panel > target.shared_bytes:
-        axes[column] = replace(axes[column], peel=True)
-        return Schedule(tuple(chunk(domain, target, axes, order)), tuple(order), (column,), "outer")
+    product = domain.products[0]
+    right = product.lhs if column in product.lhs.axes else product.rhs
+    if rows <= 16 and len(domain.products) == 1 and right.is_contiguous(column):
+        yield from _by_rows(domain, target, axes, order, product)
+    if row is not None and rows > tall:
+        yield from _on_panels(domain, target, axes, order, row, column)
+    axes[column] = replace(axes[column], peel=True)
+    yield Schedule(tuple(chunk(domain, target, axes, order)), tuple(order), (column,), "outer")
 
-    panels, strips = ceil_div(domain.extents[column], axes[column].tile), ceil_div(rows, tall)
-    chunks = ceil_div(chunk_count(domain, target), domain.size(batch))
-    kept = even_share(panels, min(_PANEL_BYTES // panel, max(panels // chunks, 4)))
-    parts = min(ceil_div(chunks, ceil_div(panels, kept)), ceil_div(rows, 64))
+
+def _by_rows(
+    domain: Domain, target: Capabilities, axes: list[Factors], order: list[int], product: Product
+) -> Iterator[Schedule]:
+    """With few rows, memory bounds the time: the right side is read in order, and not packed."""
+    column, axes = order[-1], axes.copy()
+    rows = [axis for axis in (product.row, product.column) if axis not in (None, column)]
+    # From main memory, one stream comes quicker than several.
+    is_far = not rows and 4 * domain.size([column, product.depth]) > _CACHE_BYTES
+    for length in (1, 8, 16) if is_far else (8, 16, 1):
+        axes[product.depth] = Factors(unroll=min(length, target.unroll), peel=True)
+        block = length // axes[product.depth].unroll
+        spanned = [axis for axis in order if axis in (column, *rows)]
+        yield from streaming.in_blocks(domain, target, axes, order, spanned, block, "outer")
+
+
+def _on_panels(
+    domain: Domain,
+    target: Capabilities,
+    axes: list[Factors],
+    order: list[int],
+    row: int,
+    column: int,
+) -> Iterator[Schedule]:
+    axes, extents = axes.copy(), domain.extents
+    panel = 4 * axes[column].tile * sum(round_up(extents[p.depth], 16) for p in domain.products)
+    if 2 * panel > target.shared_bytes:
+        return
+    panels, strips = (ceil_div(extents[axis], axes[axis].tile) for axis in (column, row))
+    chunks = ceil_div(chunk_count(domain, target), domain.size(order[:-2]))
+    kept = even_share(panels, min(_PANEL_BYTES // panel, max(panels // chunks, 8)))
+    parts = min(ceil_div(chunks, ceil_div(panels, kept)), ceil_div(extents[row], 128))
     axes[column] = replace(axes[column], serial=kept)
     axes[row] = replace(axes[row], serial=ceil_div(strips, parts))
-    stages = []
-    for each in domain.products:
-        sides = (each.lhs, each.rhs) if row in each.lhs.axes else (each.rhs, each.lhs)
-        if _should_pack_strip(sides[0], each.depth, kept):
-            stages.append(_packed(sides[0], axes, row, each.depth, (each.depth,)))
-        stages.append(_packed(sides[1], axes, column, each.depth, (column, each.depth)))
-    unique = tuple({stage.value: stage for stage in stages}.values())
-    return Schedule(tuple(axes), tuple(order), (column,), "outer", unique)
+    for is_usual in (True, False):
+        stages = {}
+        for each in domain.products:
+            left, right = (each.lhs, each.rhs) if row in each.lhs.axes else (each.rhs, each.lhs)
+            if _should_pack_strip(left, each.depth, kept) == is_usual:
+                stages[left.position] = _packed(left, axes, row, each.depth, (each.depth,))
+            stages[right.position] = _packed(right, axes, column, each.depth, (column, each.depth))
+        yield Schedule(tuple(axes), tuple(order), (column,), "outer", tuple(stages.values()))
 
 
 def _should_transpose(domain: Domain, product: Product) -> bool:
@@ -103,7 +145,9 @@ def _packed(
     else:
         copy[across] = Factors(register=tile)
     order = (*(axis for axis in side.axes if axis not in (across, depth)), depth, across)
-    minor = (depth, across) if side.is_contiguous(depth) else (across, depth)
+    # Where neighbours across are found by dividing, that is done once, outside the inner loop.
+    is_irregular = any(load.stride(across) is None for load in side.loads)
+    minor = (depth, across) if side.is_contiguous(depth) or is_irregular else (across, depth)
     return Stage(side.position, tuple(copy), order, minor, span)
 
 

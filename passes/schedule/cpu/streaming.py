@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from stepwell.dialects.kernel.schedule import Factors, Schedule, Stage
@@ -15,7 +15,7 @@ from stepwell.passes.schedule.sizes import ceil_div
 _ROW_BYTES = 2**16
 
 
-def choose(domain: Domain, target: Capabilities) -> Schedule:
+def choose(domain: Domain, target: Capabilities, registers: int = 0) -> Schedule:
     """Vectors go along the axis that memory runs along."""
     axes = [Factors()] * len(domain.extents)
     free = [axis for axis in domain.by_contiguity() if axis not in domain.colliding]
@@ -26,9 +26,11 @@ def choose(domain: Domain, target: Capabilities) -> Schedule:
         inner, extent = minor[0], domain.extents[minor[0]]
         lanes = lanes_along(domain, inner)
         costly = len(domain.arithmetic) > 24 + 24 * len(domain.reductions)
-        registers = 1 if len(domain.arithmetic) > 200 else 2 if costly else 4
         if domain.reduced and inner in domain.parallel:
-            registers = max(8 // len(domain.reductions) // (1 + costly), 1)
+            registers = registers or max(8 // len(domain.reductions) // (1 + costly), 1)
+        registers = registers or (
+            1 if len(domain.arithmetic) > 200 else 2 if len(domain.arithmetic) > 64 else 4
+        )
         registers = min(registers, ceil_div(extent, lanes))
         axes[inner] = Factors(register=registers, vector=lanes, peel=True)
     blocked = _transposed_axis(domain, minor[0]) if minor and not domain.reduced else None
@@ -39,6 +41,50 @@ def choose(domain: Domain, target: Capabilities) -> Schedule:
     axes = chunk(domain, target, axes, order, serial=domain.colliding)
     stages = _kept_rows(domain, axes)
     return Schedule(tuple(axes), tuple(order), tuple(minor), stages=stages)
+
+
+def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
+    first = choose(domain, target)
+    if len(domain.reductions) == len(domain.reduced) == 1 and first.minor[:1] == first.order[-1:]:
+        axes = [replace(factors, serial=1) for factors in first.axes]
+        # The blocks' totals are added serially, so there must not be too many.
+        for block in (n for n in (8, 16, 32) if domain.size(domain.reduced) <= 512 * n):
+            yield from in_blocks(domain, target, axes, first.order, first.order[-1:], block, "none")
+    yield first
+    others = (choose(domain, target, registers) for registers in (1, 2, 3, 4, 6, 8))
+    yield from dict.fromkeys(other for other in others if other != first)
+
+
+def in_blocks(
+    domain: Domain,
+    target: Capabilities,
+    axes: Sequence[Factors],
+    order: Sequence[int],
+    spanned: Sequence[int],
+    block: int,
+    instruction: str,
+) -> Iterator[Schedule]:
+    """A sum down long columns takes a few rows at a time, and keeps its totals in the cache."""
+    (op,), column, axes = domain.reductions, order[-1], list(axes)
+    if domain.extents[column] < 256 or domain.size([column, *op.axes.data]) < 2**16:
+        return
+    if column not in axes_of(op.result) or domain.size(op.axes.data) < 32:
+        return
+    for axis in spanned:
+        axes[axis] = replace(axes[axis], serial=ceil_div(domain.extents[axis], axes[axis].step))
+    # Pieces of a row are long, for the hardware's prefetcher, and enough for the cores.
+    others = domain.size(order) // domain.size(spanned)
+    pieces = min(ceil_div(target.processors, others), domain.extents[column] // 1024)
+    pieces = max(pieces, ceil_div(4 * domain.size(spanned), 2 * _ROW_BYTES))
+    serial = ceil_div(axes[column].serial, pieces)
+    axes[column] = replace(axes[column], serial=serial, peel=True)
+    copy = tuple(replace(factors, serial=1) for factors in axes)
+    minor = (*spanned[:-1], column)
+    stage = Stage(
+        domain.positions[op], copy, axes_of(op.result), minor, tuple(spanned[::-1]), block
+    )
+    stage = replace(stage, order=tuple(sorted(stage.order, key=lambda axis: axis == column)))
+    yield Schedule(tuple(axes), tuple(order), (column,), instruction, (stage,))
 
 
 def _transposed_axis(domain: Domain, inner: int) -> int | None:

@@ -41,6 +41,7 @@ builtin.module {
     %1 = kernel.extract %0 lane=1 : i32
     %2 = kernel.shuffle %1 mask=16 : i32
     %3 = kernel.pack %1, %2 : vector<2xi32>
+    %4 = kernel.fence %3 : vector<2xi32>
     kernel.barrier
     kernel.store %shared[%thread + 2], %3 if %mask combine=add
     kernel.end

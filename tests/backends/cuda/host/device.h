@@ -22,6 +22,7 @@ BINARY(pow) BINARY(atan2) BINARY(fmod)
 #define signbit __builtin_signbit
 #define rsqrt(x) (1 / sqrt(x))
 #define rsqrtf rsqrt
+#define __fsub_rn(x, y) ((x) - (y))
 #define __popc __builtin_popcount
 #define __popcll __builtin_popcountll
 #define __clz(x) (x ? __builtin_clz(x) : 32)
