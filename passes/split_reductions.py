@@ -41,6 +41,14 @@ class SplitReductions(TargetPass):
             batch = math.prod(shape[axis] for axis in op.lhs_batch.data)
             sides = [type_of(x).size // batch // length for x in op.operands]
             if not self.target.has_threads:
+                wide, own = max(
+                    (op.lhs, op.lhs_contract),
+                    (op.rhs, op.rhs_contract),
+                    key=lambda x: type_of(x[0]).size,
+                )
+                is_by_rows = min(sides) <= 16 and type_of(wide).rank - 1 not in own.data
+                if is_by_rows and batch == 1 and type_of(wide).nbytes >= 2**23 and length >= 1024:
+                    return processors  # Each core then reads whole rows, one after another.
                 return length // 2048 if length > 8192 and (min(sides) > 4 or results < 16) else 1
             if min(sides) >= SHORTEST_SIDE:
                 dtype, precision = type_of(op.lhs).dtype, op.precision.data

@@ -137,7 +137,7 @@ class KernelPrinter:
         self.assign(names, op.inputs)
         zeros = map(self.zero, map(type_of, op.results))
         other = " ".join(map("(local.set {} {})".format, names, zeros))
-        self.line(f"(if (i32.eqz (local.get $scratch)) (then {other}))")
+        self.line(f"(if (i32.lt_s (local.get $block) (i32.const 0)) (then {other}))")
 
     def zero(self, type: Type) -> str:
         zero = type.dtype.type(0)

@@ -163,10 +163,9 @@ class Domain:
         work += sum(type_of(op.results[0]).size for op in self.arithmetic)
         return work + sum(self.size({*p.lhs.axes, *p.rhs.axes}) for p in self.products)
 
-    @cached_property
-    def widest(self) -> int:
-        """The bytes in the widest element that varies."""
-        values = (x for op in self.ops for x in op.results if axes_of(x))
+    def widest(self, axis: int) -> int:
+        """The bytes in the widest element that varies along an axis."""
+        values = (x for op in self.ops for x in op.results if axis in axes_of(x))
         return max((type_of(x).dtype.itemsize for x in values), default=4)
 
     @cached_property

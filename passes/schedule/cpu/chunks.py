@@ -16,7 +16,7 @@ _CHUNK_WORK = 2**16
 
 
 def lanes_along(domain: Domain, axis: int) -> int:
-    return LANES if domain.widest <= 4 and domain.extents[axis] >= LANES else 1
+    return LANES if domain.widest(axis) <= 4 and domain.extents[axis] >= LANES else 1
 
 
 def chunk(

@@ -140,7 +140,7 @@ def _packed(
     """Lays a side out so that the inner loop reads it in order."""
     copy = [Factors()] * len(axes)
     tile = axes[across].tile
-    if axes[across].vector > 1 or (tile % LANES == 0 and side.is_contiguous(across)):
+    if axes[across].vector > 1:
         copy[across] = Factors(register=tile // LANES, vector=LANES)
     else:
         copy[across] = Factors(register=tile)

@@ -16,7 +16,7 @@ from stepwell.passes.schedule.sizes import ceil_div, power_above
 
 def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
     product = domain.products[0]
-    if product.row is None or product.column is None or domain.widest > 4:
+    if product.row is None or product.column is None or domain.widest(product.depth) > 4:
         return
     outer = [x for x in domain.accesses if {product.row, product.column} <= set(x.axes)]
     column, row = sorted((product.row, product.column), key=domain.by_contiguity(outer).index)

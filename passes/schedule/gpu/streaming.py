@@ -103,9 +103,11 @@ def _vector(domain: Domain, axis: int) -> int:
     """The widest vector that the largest accesses along an axis allow."""
     largest = max(domain.size(access.axes) for access in domain.accesses)
     large = [x for x in domain.accesses if domain.size(x.axes) == largest and axis in x.axes]
-    is_narrow = all(x.itemsize < 4 for x in large) and domain.widest <= 4 and largest >= 2**16
+    is_narrow = all(x.itemsize < 4 for x in large) and domain.widest(axis) <= 4 and largest >= 2**16
     for width in (8, 4, 2):
-        fits = domain.extents[axis] % width == 0 and (is_narrow or width * domain.widest <= 16)
+        fits = domain.extents[axis] % width == 0 and (
+            is_narrow or width * domain.widest(axis) <= 16
+        )
         if fits and any(x.is_contiguous(axis, width, aligned=True) for x in large):
             return width if axis not in domain.colliding else 1
     return 1
