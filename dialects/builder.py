@@ -187,16 +187,21 @@ def emit_all(
     depth = len(scopes) - 1
     key = None
     if is_pure(op_type) and not regions:
-        key = (op_type, *operands, *(params[name] for name in sorted(params)))
-        available = max([scopes[-1].horizon, *(operand.depth for operand in operands)])
+        key = (op_type, *operands, *[params[name] for name in sorted(params)])
+        available = scopes[-1].horizon
+        for operand in operands:
+            if operand.depth > available:
+                available = operand.depth
         for scope in scopes[available:]:
-            if key in scope.known:
-                return scope.known[key].copy()
+            if (known := scope.known.get(key)) is not None:
+                return known.copy()
         depth = max(available, scopes[-1].floor)
 
     bodies = {"bodies": [Signature.of(region) for region in regions]} if regions else {}
     types = op_type.infer(*[operand.type for operand in operands], **params, **bodies)
     if (folded := op_type.fold(*operands, **params)) is not None:
+        if key is not None and folded.depth <= depth:
+            scopes[depth].known[key] = [folded]
         return [folded]
 
     properties: dict[str, Attribute] = {}
@@ -259,6 +264,17 @@ def build(
     finally:
         scopes.pop()
     return Region(block)
+
+
+def remembered(key: object, make: Callable[[], Value]) -> Value:
+    """The pure value that `make` builds, which is built once while it stays within reach."""
+    scopes = builder.scopes
+    for scope in scopes[scopes[-1].horizon :]:
+        if (known := scope.known.get(key)) is not None:
+            return known[0]
+    value = make()
+    scopes[max(value.depth, scopes[-1].horizon)].known[key] = [value]
+    return value
 
 
 def current_depth() -> int:

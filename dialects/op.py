@@ -5,6 +5,7 @@ op ::= name operand, ... (param=value)* (`:` result-type, ...)? region*
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
@@ -47,7 +48,13 @@ def yielded(region: Region) -> Sequence[SSAValue]:
     return () if terminator is None else terminator.operands
 
 
-class Op(IRDLOperation):
+class _QuickChecks(ABCMeta):
+    """No op is a virtual subclass, and passes spend much of their time in `isinstance`."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class Op(IRDLOperation, metaclass=_QuickChecks):
     """An op whose properties are `Param`s and whose result types follow from `infer`."""
 
     DERIVED: ClassVar[tuple[str, ...]] = ()

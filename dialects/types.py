@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -159,6 +159,7 @@ def _intern(kind: Kind, shape: Shape, dtype: DType) -> Type:
     return Type(kind, tuple(map(int, shape)), dtype)
 
 
+@cache
 def scalar(dtype: DType) -> Type:
     return _intern(Kind.SCALAR, (), dtype)
 
@@ -171,6 +172,7 @@ def tile(shape: Iterable[int], dtype: DType) -> Type:
     return _intern(Kind.TILE, tuple(shape), dtype)
 
 
+@lru_cache(256)
 def vector(lanes: int, dtype: DType) -> Type:
     return _intern(Kind.VECTOR, (lanes,), dtype)
 
@@ -204,4 +206,5 @@ def decode(attribute: Attribute) -> Type:
 
 
 def type_of(value: SSAValue) -> Type:
-    return decode(value.type)
+    known: Type | None = value.type.__dict__.get(_DECODED)
+    return known or decode(value.type)

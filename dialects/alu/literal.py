@@ -22,7 +22,7 @@ def spell(number: Any, dtype: DType) -> str:
         case "b":
             return "true" if number else "false"
         case "i" | "u":
-            low = int(np.iinfo(dtype).min)
+            low = -1 << 8 * dtype.itemsize - 1 if dtype.kind == "i" else 0
             return str((int(number) - low) % (1 << 8 * dtype.itemsize) + low)
         case "c":
             number, part = complex(number), real_dtype(dtype)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -152,7 +152,8 @@ class Row:
 
     @cached_property
     def op_type(self) -> type[AluOp]:
-        members = {"name": f"alu.{self.name}", "ROW": self, "infer": self.infer, "fold": self.fold}
+        infer = staticmethod(lru_cache(64)(self.infer))
+        members = {"name": f"alu.{self.name}", "ROW": self, "infer": infer, "fold": self.fold}
         return type(self.name, (AluOp,), {**members, "DERIVED": ("dtype",) * self.is_cast})
 
 

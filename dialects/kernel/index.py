@@ -59,16 +59,18 @@ class Apply(Atom):
         self.variables = inner.variables
 
 
+_NO_VARIABLES = frozenset[Var]()
 Terms: TypeAlias = tuple[tuple[Atom, int], ...]
 
 
 class Expr:
     """`offset + sum(weight * atom)`. Combine expressions with Python's integer operators."""
 
-    __slots__ = ("high", "key", "low", "offset", "terms")
+    __slots__ = ("_variables", "high", "key", "low", "offset", "terms")
 
     def __init__(self, offset: int = 0, terms: Terms = ()) -> None:
         self.offset, self.terms = offset, terms
+        self._variables: frozenset[Var] | None = None
         low = high = offset
         for atom, weight in terms:
             low += weight * (atom.low if weight > 0 else atom.high)
@@ -87,7 +89,9 @@ class Expr:
 
     @property
     def variables(self) -> frozenset[Var]:
-        return frozenset[Var]().union(*[atom.variables for atom, _ in self.terms])
+        if self._variables is None:
+            self._variables = _NO_VARIABLES.union(*[atom.variables for atom, _ in self.terms])
+        return self._variables
 
     def __add__(self, other: Expr | int) -> Expr:
         if isinstance(other, int):
@@ -170,6 +174,8 @@ class Expr:
 
     def substitute(self, replacements: Mapping[Var, Expr]) -> Expr:
         """Replaces variables, all at once, and simplifies with their replacements' ranges."""
+        if self.variables.isdisjoint(replacements):
+            return self
         offset, terms = self.offset, []
         for atom, weight in self.terms:
             if isinstance(atom, Var):

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from xdsl.irdl import irdl_attr_definition
@@ -41,32 +42,39 @@ class Layout:
 
     axes: tuple[tuple[Digit, ...], ...] = ()
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.axes)
+
     def _extents(self, owners: str) -> Shape:
         return tuple(math.prod(d.size for d in axis if d.owner in owners) for axis in self.axes)
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         return self._extents(REGISTER + THREAD + VECTOR)
 
-    @property
+    @cached_property
     def registers(self) -> Shape:
         """How many registers a thread holds along each axis."""
         return self._extents(REGISTER)
 
-    @property
+    @cached_property
     def held(self) -> Shape:
         """How many elements a thread holds along each axis."""
         return self._extents(REGISTER + VECTOR)
 
-    @property
+    @cached_property
     def lanes(self) -> int:
         return math.prod(self._extents(VECTOR))
 
-    @property
+    @cached_property
     def vector_axis(self) -> int | None:
         return next((axis for axis, n in enumerate(self._extents(VECTOR)) if n > 1), None)
 
-    @property
+    @cached_property
     def thread_digits(self) -> list[Digit]:
         return [digit for axis in self.axes for digit in axis if digit.owner == THREAD]
 

@@ -22,7 +22,16 @@ from stepwell.dialects.op import Op, require
 from stepwell.dialects.params import Int
 from stepwell.dialects.types import I32, Kind, Type, scalar, vector
 
-__all__ = ["BarrierOp", "ExtractOp", "FenceOp", "PackOp", "ShuffleOp", "ThreadIdOp", "extract", "pack"]
+__all__ = [
+    "BarrierOp",
+    "ExtractOp",
+    "FenceOp",
+    "PackOp",
+    "ShuffleOp",
+    "ThreadIdOp",
+    "extract",
+    "pack",
+]
 
 
 @irdl_op_definition

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from stepwell.dialects import alu, kernel
-from stepwell.dialects.builder import Value
+from stepwell.dialects.builder import Value, remembered
 from stepwell.dialects.kernel import index as indices
 from stepwell.dialects.kernel.index import LIMIT, Apply, Atom, Expr, Var
 from stepwell.dialects.types import BOOL, I32, U32, scalar, vector
@@ -35,8 +37,11 @@ class Arithmetic:
         self.target = target
 
     def scalar(self, expr: Expr) -> Value:
+        return remembered(expr, lambda: self._sum(expr))
+
+    def _sum(self, expr: Expr) -> Value:
         """Sums from the outermost value inwards, so that each partial sum can leave its loop."""
-        terms = [(self._atom(atom), weight) for atom, weight in expr.terms]
+        terms = [(remembered(atom, partial(self._atom, atom)), w) for atom, w in expr.terms]
         total = alu.constant(expr.offset, scalar(I32))
         for value, weight in sorted(terms, key=lambda term: term[0].depth):
             total = total - value if weight == -1 else total + value * weight

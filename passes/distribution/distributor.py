@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -17,9 +17,9 @@ from stepwell.dialects import alu, kernel, loops
 from stepwell.dialects.builder import Value, build, builder, emit, emit_all
 from stepwell.dialects.kernel import index as indices
 from stepwell.dialects.kernel.index import Expr
-from stepwell.dialects.kernel.layout import Layout
+from stepwell.dialects.kernel.layout import Digit, Layout
 from stepwell.dialects.op import Op, has_effects, yielded
-from stepwell.dialects.types import Kind, scalar, type_of
+from stepwell.dialects.types import Kind, Type, scalar, type_of
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.distribution import addresses, fragments, matrices, memory
 from stepwell.passes.distribution.collectives import Collectives
@@ -37,6 +37,7 @@ class Distributor:
         self.ranges: dict[SSAValue, Expr] = {}
         """The block's number and the loop counters, with their bounds."""
         self.thread = indices.ZERO
+        self._coordinate, self._fitted = cache(self._find_coordinate), cache(_fitted)
         self.collectives = Collectives(self)
 
     def run(self) -> Region:
@@ -56,7 +57,7 @@ class Distributor:
     # The backward sweep.
 
     def _demand(self, value: SSAValue, layout: Layout) -> None:
-        self.layouts[value][_fitted(layout, value)] = None
+        self.layouts[value][self._fitted(layout, type_of(value))] = None
 
     def _demand_symbolic(self, value: SSAValue, layout: Layout) -> None:
         """Demands only the data on which an index or a mask depends."""
@@ -112,7 +113,7 @@ class Distributor:
 
     def fragment(self, value: SSAValue, layout: Layout) -> Fragment:
         known = self.fragments[value]
-        return known.get(_fitted(layout, value)) or next(iter(known.values()))
+        return known.get(self._fitted(layout, type_of(value))) or next(iter(known.values()))
 
     def register(self, value: SSAValue, layout: Layout, place: Place) -> Value:
         return self.fragment(value, layout).register(layout, place)
@@ -129,15 +130,17 @@ class Distributor:
             return op.over(known) if len(known) == len(operands) else None
         if isinstance(op, kernel.IotaOp):
             axis = type_of(value).shape.index(type_of(value).size)
-            held = Expr(place[axis])
-            if axis == layout.vector_axis:
-                held += indices.of(addresses.lane(lanes)) if lanes > 1 else 0
-            return fragments.coordinate(layout.axes[axis], self.thread, held)
+            own = lanes if axis == layout.vector_axis else 1
+            return self._coordinate(layout.axes[axis], place[axis], own)
         if value in self.ranges:
             return self.ranges[value]
         fragment = self.fragment(value, layout)
         x = fragment.register(layout, place) if lanes > 1 else fragment.element(place)
         return kernel.variable(x) if x.type.kind is Kind.SCALAR else None
+
+    def _find_coordinate(self, digits: tuple[Digit, ...], first: int, lanes: int) -> Expr:
+        held = indices.of(addresses.lane(lanes)) + first
+        return fragments.coordinate(digits, self.thread, held)
 
     def element_expr(self, value: SSAValue, layout: Layout = SCALAR, place: Place = ()) -> Expr:
         expr = self.expr(value, layout, place, 1)
@@ -231,8 +234,7 @@ class Distributor:
         unflatten(op.results, loops.for_(*bounds, flatten(op.iter_args), body))
 
 
-def _fitted(layout: Layout, value: SSAValue) -> Layout:
-    type = type_of(value)
+def _fitted(layout: Layout, type: Type) -> Layout:
     return layout.restrict(type.shape) if type.kind is Kind.TILE else SCALAR
 
 

@@ -62,6 +62,8 @@ class Fragment:
         return kernel.pack([self.element(each) for each in lanes_from(layout, place)])
 
     def _own(self, place: Place) -> Place:
+        if place in self.registers:
+            return place
         return tuple(i if n > 1 else 0 for i, n in zip(place, self.layout.held, strict=False))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -46,6 +46,7 @@ class _Fuser:
     target: Capabilities
     kernels: KernelTable
     observe: Callable[[Operation, Sequence[Operation], Mapping[SSAValue, Reason]], None]
+    symbols: dict[object, str] = field(default_factory=dict)
 
     def rewrite(self, region: Region, writable: Sequence[SSAValue], steps: int = 1) -> Region:
         groups, reasons = partition(live_ops(region.block), yielded(region), self.target)
@@ -86,8 +87,11 @@ class _Fuser:
     def call(self, writer: KernelWriter, values: Values, why: Mapping[SSAValue, Reason]) -> None:
         operands = [_lookup(value, values) for value in writer.inputs]
         main = max(writer.ops, key=lambda op: isinstance(op, tuple(_NAMES)))
-        with located(main.location):
-            symbol = self.kernels.add(_name(writer.ops), writer.write())
+        signature = writer.signature()
+        if (symbol := self.symbols.get(signature)) is None:
+            with located(main.location):
+                symbol = self.kernels.add(_name(writer.ops), writer.write())
+            self.symbols[signature] = symbol
         types = tuple(map(type_of, writer.outputs))
         with located(main.location):
             results = emit_all(

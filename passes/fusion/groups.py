@@ -82,6 +82,12 @@ class Group:
         op = self.scatter.value.owner if self.scatter else None
         return op if isinstance(op, tensor.ScatterOp) else None
 
+    def signature(self) -> object:
+        """The domain, in a form that is equal for two groups that were built alike."""
+        axes = tuple((axis, axis.high, axis in self.inner) for axis in self.axes)
+        products = tuple(use.index for use in self.contractions)
+        return axes, tuple(self._splits.items()), self.stream, products
+
     def new_axis(self, extent: int, *, is_inner: bool = False) -> Expr:
         if extent == 1:
             return indices.ZERO

@@ -52,6 +52,34 @@ class KernelWriter:
         if group.scatter and group.update:
             self.ties[self.stores.index(group.scatter)] = len(self.inputs)
             self.inputs.append(group.update.x)
+        self.variables: dict[Var, Expr] = {}
+        self.tiles: dict[Use, Value] = {}
+        self.formulas: dict[Value, Expr] = {}
+        """The integer tiles that are index expressions."""
+        self.arguments: dict[SSAValue, Value] = {}
+        self.loads: dict[tuple[Value, Value, Value], Value] = {}
+
+    def signature(self) -> tuple[object, ...]:
+        """What decides the kernel. It is far quicker to compare than the kernel is to write."""
+        group, numbers = self.group, {use: number for number, use in enumerate(self.uses)}
+        inputs = {value: number for number, value in enumerate(self.inputs)}
+        parts: list[object] = [self.steps, group.signature(), *self.ties]
+        parts += [numbers[use] for use in self.stores]
+        parts += [type_of(value) for value in self.inputs]
+        for use in self.uses:
+            parts += [type_of(use.value), use.index, use.guards, use.reduced]
+            if use.operands is None:
+                parts.append(inputs[use.value])
+                continue
+            op = use.value.owner
+            assert isinstance(op, Operation)
+            parts += [type(op), *op.properties.values(), tuple(use.choices)]
+            parts += [numbers[x.twin or x] for x in use.operands]
+            parts += [inputs[op.step]] if isinstance(op, tensor.CounterOp) else []
+        return tuple(parts)
+
+    def _prepare(self) -> None:
+        group, loads = self.group, [use for use in self.uses if use.operands is None]
         if not group.contractions:
             conditions = [guard for use in self.uses for guard in use.guards]
             counted = [
@@ -62,14 +90,9 @@ class KernelWriter:
             group.refine([*accesses, *conditions, *counted, *scattered], smallest=_SHORTEST_ROW)
         self.bundles = domains.bundles(group)
         self.shape = tuple(map(volume, self.bundles))
-        self.variables: dict[Var, Expr] = {}
-        self.tiles: dict[Use, Value] = {}
-        self.formulas: dict[Value, Expr] = {}
-        """The integer tiles that are index expressions."""
-        self.arguments: dict[SSAValue, Value] = {}
-        self.loads: dict[tuple[Value, Value, Value], Value] = {}
 
     def write(self) -> Region:
+        self._prepare()
         new = [value for value, tie in zip(self.outputs, self.ties, strict=True) if tie < 0]
         types = [self._argument_type(type_of(value)) for value in self.inputs + new]
         return build(types, self._body, kernel.EndOp)

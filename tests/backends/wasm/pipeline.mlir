@@ -2,7 +2,9 @@
 
 // CHECK-LABEL: (func $k0.sqrt_add
 // CHECK:       v128.load
-// CHECK:       v128.store {{.*}}(f32x4.add (f32x4.sqrt
+// CHECK:       f32x4.sqrt
+// CHECK:       f32x4.add
+// CHECK:       v128.store
 func.func @main(%x: tensor<65536xf32>, %y: tensor<65536xf32>) -> tensor<65536xf32> {
   %0 = alu.sqrt %x : tensor<65536xf32>
   %1 = alu.add %0, %y : tensor<65536xf32>
