@@ -44,13 +44,14 @@ def run(
     *,
     resumable: bool = False,
     verify: bool | None = None,
+    admit: Callable[[ModulePass, ModuleOp], None] | None = None,
     dump: Callable[[str, ModuleOp], None] | None = None,
 ) -> list[Timing]:
     """Applies passes in place, and returns how long each took.
 
     A `resumable` run stamps the module after each pass, and skips what the stamp says is done.
     `verify` checks the module before and after each pass; by default, if `STEPWELL_VERIFY` is 1.
-    `dump` sees the module after each pass, with the step's name.
+    `admit` sees the module before each pass, and `dump` after it, with the step's name.
 
     `REFUSALS` pass through. Any other exception, and invalid IR, becomes an `InternalError`.
     """
@@ -62,6 +63,8 @@ def run(
         if verify:
             verifier.verify(module)
         for name, step in steps[_steps_done(module, steps) if resumable else 0 :]:
+            if admit is not None:
+                admit(step, module)
             timings.append(Timing(name, _apply(step, module, verify=verify)))
             if resumable:
                 module.attributes[AFTER] = StringAttr(name)

@@ -36,7 +36,7 @@ class Inline(ModulePass):
         for function in functions(op):
             if function.sym_visibility and function.sym_visibility.data == "private":
                 op.body.block.erase_op(function)
-            elif any(isinstance(inner, _STEERING) for inner in function.walk()):
+            elif any(isinstance(inner, STEERING) for inner in function.walk()):
                 replace_body(function, rebuild(function.body, unwrap))
 
 
@@ -68,7 +68,7 @@ class Transform(ModulePass):
         return [position in positions for position in range(len(arguments))]
 
 
-_STEERING = (tensor.WrapperOp, tensor.CompositeOp, tensor.StopGradientOp, tensor.CustomLinearOp)
+STEERING = (tensor.WrapperOp, tensor.CompositeOp, tensor.StopGradientOp, tensor.CustomLinearOp)
 
 
 def unwrap(op: Operation, operands: list[Value]) -> Sequence[Value] | None:

@@ -25,7 +25,7 @@ from stepwell.dialects import kernel, limits, verifier
 from stepwell.dialects.context import parse, to_text
 from stepwell.dialects.plugins import PluginError
 from stepwell.frontend.importers.errors import CorruptModelError, UnsupportedOpsError
-from stepwell.passes import driver
+from stepwell.passes import driver, preconditions
 from stepwell.passes.base import TargetPass
 from stepwell.passes.pipelines import lowering
 from stepwell.passes.registry import all_passes
@@ -181,7 +181,12 @@ def _process(text: str, name: str, arguments: argparse.Namespace) -> str:
     for stage in arguments.passes:
         _admit(module, stage)
         timings += driver.run(
-            module, stage.passes, resumable=stage.resumable, verify=True, dump=dump
+            module,
+            stage.passes,
+            resumable=stage.resumable,
+            verify=True,
+            admit=preconditions.check,
+            dump=dump,
         )
     if arguments.time_passes:
         for step, seconds in [*timings, ("total", sum(timing.seconds for timing in timings))]:

@@ -17,6 +17,7 @@ from stepwell.dialects.op import Op, Signature, yielded
 from stepwell.dialects.replay import copy, functions, live_ops, replace_body
 from stepwell.dialects.types import C64, C128, F64, I64, U64, DType, Type, type_of
 from stepwell.passes.base import TargetPass
+from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.legalise.ops import Legal, Split, half_dtype, legalise, pair
 from stepwell.passes.legalise.pairs import Pair
 from stepwell.passes.simplify.liveness import ControlOp, carried, prune
@@ -114,6 +115,11 @@ def _dtypes(body: Region) -> set[DType]:
     return {type.dtype for type in (*types, *Signature.of(body).arguments)}
 
 
+def split_types(target: Capabilities) -> frozenset[DType]:
+    """The element types that take two tensors on a target."""
+    return frozenset({C64, C128} | ({I64, U64} - target.registers))
+
+
 @dataclass(frozen=True)
 class LegaliseTypes(TargetPass):
     """Splits complex numbers, and 64-bit integers that the target lacks, into two tensors each.
@@ -125,8 +131,7 @@ class LegaliseTypes(TargetPass):
     name = "legalise-types"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        registers = self.target.registers
-        split = frozenset({C64, C128} | ({I64, U64} - registers))
+        registers, split = self.target.registers, split_types(self.target)
         for function in functions(op):
             dtypes = _dtypes(function.body)
             if F64 not in registers and (refused := [d for d in (F64, C128) if d in dtypes]):

@@ -79,7 +79,7 @@ def divide(
 
     Two axes can share threads unless some value varies along both, as the sets in `together` do.
     """
-    order = [*minor, *(axis for axis in reversed(range(len(extents))) if axis not in minor)]
+    order = list(dict.fromkeys([*minor, *reversed(range(len(extents)))]))
     spans: list[tuple[int, int]] = []
 
     def claim(axis: int, size: int) -> Digit:

@@ -81,7 +81,7 @@ class _Checker:
             len(axes) == len(self.all),
             f"`{name}` has {len(axes)} entries, and the kernel has {len(self.all)} axes",
         )
-        _need_axes("minor", minor, self.all, every=False)
+        _need_axes("minor", sorted({*minor}), self.all, every=False)
         if not target.has_threads:
             widths = [1, 4] if domain.widest <= 4 else [1]
         else:
