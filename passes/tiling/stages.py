@@ -14,7 +14,7 @@ from stepwell.dialects.builder import Value, current_depth, emit, emit_all, outs
 from stepwell.dialects.kernel import index as indices
 from stepwell.dialects.kernel.index import ZERO, Expr
 from stepwell.dialects.kernel.schedule import Stage
-from stepwell.dialects.types import U16, U32, DType, buffer, type_of
+from stepwell.dialects.types import BOOL, U16, U32, DType, buffer, scalar, type_of
 from stepwell.passes.expand import halves
 from stepwell.passes.schedule.domain import axes_of
 from stepwell.passes.tiling import bindings
@@ -67,7 +67,7 @@ class Stages:
             shape[-1] += stage.padding
             narrow = kernel.HALVES[_contractions(value)[0].precision.data] if stage.narrow else None
             dtype = U16 if stage.narrow else type_of(value).dtype
-            type = buffer(stage.depth * math.prod(grid + shape), dtype)
+            type = buffer(stage.depth * math.prod(grid + shape), U32 if dtype == BOOL else dtype)
             memory = emit(kernel.SharedOp, type=type, swizzled=stage.swizzled, phase=1)
             self._stores[value] = _Store(value, stage, copy, grid, shape, memory, narrow)
 
@@ -82,6 +82,8 @@ class Stages:
                 self._publish([store])
             self._slots[key] = ZERO
         address = self._address(store, bound, self._slots[key])
+        if type_of(value).dtype == BOOL:
+            return alu.ne(kernel.load(store.memory, address), 0)
         if store.narrow is None:
             return kernel.load(store.memory, address)
         bits = kernel.load(store.memory, address, dtype=U32)
@@ -199,6 +201,8 @@ class Stages:
         """A tile to keep. A contraction finds zeros past the end of the axes that it sums."""
         tiler = self.tiler
         x = tiler.value(store.value, bound, is_staging=True)
+        if x.dtype == BOOL:
+            x = alu.select(x, alu.constant(1, scalar(U32)), 0)
         if store.narrow is not None:
             bits = halves.undecoded(x, store.narrow)
             x = bits or halves.encode(tiler.target, x, store.narrow, is_rounded=False)

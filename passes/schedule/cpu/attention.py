@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from stepwell.dialects.kernel.schedule import Factors, Schedule, Stage
 from stepwell.passes.capabilities import Capabilities
-from stepwell.passes.schedule.cpu.chunks import LANES, chunk
+from stepwell.passes.schedule.cpu.chunks import chunk, lanes_along
 from stepwell.passes.schedule.domain import Domain, axes_of
 from stepwell.passes.schedule.sizes import even_share
 
@@ -15,7 +15,7 @@ def choose(domain: Domain, stream: int, target: Capabilities) -> Schedule:
     row, extents = domain.queries, domain.extents
     assert row is not None, "fusion streams a CPU's scores only if they have many rows"
     axes = [Factors()] * len(extents)
-    axes[row] = Factors(register=2, vector=LANES)
+    axes[row] = Factors(register=2, vector=lanes_along(domain, row))
     for axis in (stream, *domain.features):
         axes[axis] = Factors(register=even_share(extents[axis], target.accumulators // 2))
     heads = [axis for axis in domain.reduced if axis != stream]

@@ -119,7 +119,8 @@ def shared_bytes(domain: Domain, schedule: Schedule, target: Capabilities) -> in
     staged = 0
     for each in schedule.stages:
         *outer, inner = (schedule.axes[axis].step for axis in each.order)
-        size = 2 if each.narrow else type_of(domain.ops[each.value].results[0]).dtype.itemsize
+        dtype = type_of(domain.ops[each.value].results[0]).dtype
+        size = 2 if each.narrow else max(dtype.itemsize, 4)
         for axis in each.span:
             steps = ceil_div(domain.extents[axis], schedule.axes[axis].step)
             outer.append(schedule.axes[axis].serial if axis in domain.parallel else steps)
