@@ -56,7 +56,12 @@ def run(region, arguments, *, narrow=False):
     floats = {type_of(x).dtype for x in values if category(type_of(x).dtype) == "f"}
     coarsest = max((float(ml_dtypes.finfo(x).eps) for x in floats), default=0)
     with np.errstate(all="ignore"):
-        return _Analysis(coarsest * narrow).run(region, *arguments)
+        return _Analysis(coarsest * narrow, _may_attend(region)).run(region, *arguments)
+
+
+def _may_attend(region):
+    kinds = [type(op) for op in region.walk()]
+    return alu.exp.op_type in kinds and kinds.count(tensor.DotOp) > 1
 
 
 def _is_inexact(x):
@@ -177,8 +182,8 @@ def _quantum(x):
 
 
 class _Analysis:
-    def __init__(self, least_eps):
-        self.least_eps = least_eps
+    def __init__(self, least_eps, may_attend):
+        self.least_eps, self.may_attend = least_eps, may_attend
 
     def run(self, region, *arguments):
         values = dict(zip(region.block.args, arguments, strict=True))
@@ -280,6 +285,9 @@ class _Analysis:
             )
             radius = _unknown_where(~(extremes < 1 / float(info.tiny)), radius)
         is_doubtful = is_reached(map(_may_be_zero, data)) | (category(y.dtype) == "c")
+        if self.may_attend and isinstance(op, tensor.DotOp):
+            # Attention takes nothing from a masked position, even if it is not finite.
+            is_doubtful |= apply(np.isfinite(x.centre) for x in data) > 0
         radius = _unknown_where((most > float(info.max)) | (is_doubtful & ~np.isfinite(y)), radius)
         quanta = [_quantum(x) for x in sizes]
         quantum = np.prod(quanta) if "precision" in params else min(quanta)

@@ -1,0 +1,31 @@
+"""Programs that once failed, each the smallest of its kind."""
+
+import pytest
+
+from tests.property.checks import Run, replay
+from tests.property.programs import Input
+
+
+def check(expression, run, *types, x64=False):
+    """A type is a shape of f32, or a shape and an element type."""
+    types = [type if type and isinstance(type[0], tuple) else (type, "float32") for type in types]
+    inputs = [Input(shape, dtype, "normal", seed) for seed, (shape, dtype) in enumerate(types)]
+    names = ", ".join(f"x{number}" for number in range(len(inputs)))
+    replay(f"def program({names}):\n    v0 = {expression}\n    return [v0]", inputs, run, x64=x64)
+
+
+@pytest.mark.parametrize("name", ["cuda-interpreted", "webgpu"])
+def test_the_gradient_of_attention_whose_keys_take_one_step(name):
+    gradient = "sw.vjp(lambda q: nn.dot_product_attention(q, x1, x2), x0)[1](x3)[0]"
+    few, many = (1, 3, 2, 16), (1, 16, 2, 16)
+    check(gradient, Run(name), few, many, many, few)
+
+
+def test_attention_under_a_mask_of_64_bit_integers(device):
+    scores = "jnp.where(jnp.arange(16) // 8 <= jnp.arange(16)[:, None] // 8, x0 @ x1.mT, -1e9)"
+    check(f"nn.softmax({scores}) @ x1", Run(device.platform), (2, 16, 8), (2, 16, 8), x64=True)
+
+
+def test_a_kept_row_of_booleans():
+    wide = "jnp.broadcast_to(nn.standardize(x0)[:, None], (31, 3))"
+    check(f"nn.log_softmax({wide}, 0)", Run("wasm"), ((31,), "float16"))
