@@ -91,7 +91,7 @@ class Schedule:
     resident: int = 0
     """How many blocks should fit on a processor, if the device's compiler is not to decide."""
     backwards: bool = False
-    """Whether the grid starts at the end of the domain, where its longest blocks are."""
+    """Whether the grid starts at the end of the domain."""
     online: bool = False
     """Whether a running maximum shares a loop with the sums that use it."""
 

@@ -81,12 +81,12 @@ class _Checker:
             len(axes) == len(self.all),
             f"`{name}` has {len(axes)} entries, and the kernel has {len(self.all)} axes",
         )
-        _need_axes("minor", minor, self.all, every=False)
-        if not target.has_threads:
-            widths = [1, 4] if domain.widest <= 4 else [1]
-        else:
-            widths = [1, 2, 4, 8] if U16 in target.storage.values() else [1, 2, 4]
+        _need_axes("minor", sorted({*minor}), self.all, every=False)
         for axis, x in enumerate(axes):
+            if not target.has_threads:
+                widths = [1, 4] if domain.widest(axis) <= 4 else [1]
+            else:
+                widths = [1, 2, 4, 8] if U16 in target.storage.values() else [1, 2, 4]
             where = f"of axis {axis} in `{name}`"
             sizes = (x.serial, x.unroll, x.subgroup, x.register, x.lane, x.vector)
             _need(min(sizes) > 0, f"the factors {where} must be positive")
@@ -137,6 +137,10 @@ class _Checker:
                 not stage.span and all(stage.copy[a].tile == self.axes[a].step for a in own),
                 f"{name} is fetched ahead, so one tile of `copy` must be all that it keeps",
             )
+        _need(
+            not stage.block or (stage.block > 0 and domain.reductions == [value.owner]),
+            f"{name} has a `block`, which is for the result of a kernel's only reduction",
+        )
         if any(op in domain.reductions for op in domain.cone([value])):
             _need(
                 threads == 1 and stage.depth == 1 and not self.schedule.online,

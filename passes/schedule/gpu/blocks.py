@@ -65,7 +65,7 @@ BLOCKS = (
     Block("mma", (2, 2, 8), (2, 4, 4), 170, depth=6),
     Block("mma", (1, 2, 8), (2, 4, 4), 100, depth=8),
     Block("outer", (4, 8, 4), (2, 8, 8), 194),
-    Block("outer", (4, 8, 4), (1, 8, 8), 165),
+    Block("outer", (4, 8, 4), (1, 8, 8), 135),
     Block("outer", (2, 8, 4), (2, 4, 8), 150),
     Block("outer", (2, 4, 4), (2, 4, 8), 105),
     Block("outer", (2, 2, 4), (2, 2, 8), 50),
@@ -133,6 +133,8 @@ def _estimate(block: Block, problem: Problem, is_swapped: bool, target: Capabili
         length = sum(round_up(n, 4 * block.teams) for n in problem.lengths)
         is_starved = resident * block.threads < 256
         main = area * length / block.rate * (1.5 if is_starved else 1)
+        if block.teams > 1 and block.depth and max(problem.lengths) <= 16 * block.teams:
+            main *= 1.4  # With so few steps, a pipeline only adds its barriers.
     else:
         staged = block.depth * sum(block.tiles) * kernel.SWIZZLE_BYTES + 1024
         resident = max(min(resident, target.shared_bytes // staged), 1)

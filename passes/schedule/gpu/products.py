@@ -64,6 +64,8 @@ class _Plan:
                 self._outer(*each)
                 for each in [(32, 4), (16, 4), (8, 4), (8, 0)]
                 if each[0] * sum(self.tiles.values()) <= 4096
+                # What is fetched ahead through registers takes too many in a long step.
+                if each[0] < 32 or "copy_async" in self.target.instructions
             )
 
     def _axes(self, vectors: dict[int, int], deep: dict[int, Factors]) -> list[Factors]:

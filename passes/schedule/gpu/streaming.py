@@ -80,9 +80,9 @@ class _Plan:
     def down_columns(self) -> tuple[int, int]:
         threads, shortage = min(_THREADS, self.target.max_threads), self.shortage(8 * _THREADS)
         vector = self.axes[self.inner].vector
-        beside = 32 // vector if shortage > 8 else 32
+        beside = 32 if self.results >= 48 * self.target.processors else 32 // vector
         if shortage > 4 * threads and vector > 1:
-            beside //= 2
+            beside, threads = beside // 2, min(2 * threads, self.target.max_threads)
         beside = min(beside, power_above(self.tiles([self.inner])))
         # A thread does a short sum alone, since it has all the loads under way at once.
         return min(shortage, threads // beside, power_below(self.length // 4)), threads
@@ -94,9 +94,11 @@ class _Plan:
             _spread(domain, axes, ordered, team)
             _loop_or_hold(domain, axes, ordered[0], len(group) == 1)
         _spread(domain, axes, self.parallel, threads // team)
+        # The end of an array that a row-wise kernel has just been through is still in the cache.
+        is_backwards = self.inner in domain.parallel
         is_one_wave = self.results * team <= 2 * threads * self.target.processors
         resident = 2 if is_one_wave and threads <= 512 else 0
-        return Schedule(tuple(axes), minor=tuple(self.minor), resident=resident)
+        return Schedule(tuple(axes), minor=tuple(self.minor), resident=resident, backwards=is_backwards)
 
 
 def _vector(domain: Domain, axis: int) -> int:
