@@ -5,15 +5,17 @@ from __future__ import annotations
 import dataclasses
 import os
 import sys
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Set
 from enum import Enum
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.backends import cache
+from stepwell.backends.device import Device, Executable
 from stepwell.backends.progress import progress
 from stepwell.dialects.context import to_text
 from stepwell.dialects.tensor import CompositeOp
@@ -23,13 +25,40 @@ from stepwell.passes.capabilities import Capabilities
 T = TypeVar("T")
 
 
+class CompilingDevice(Device, Generic[T]):
+    """A device that runs generated code."""
+
+    target: Capabilities
+    toolchain: str | bytes
+    """Stands for all that `build` depends on, apart from the IR and Stepwell's source."""
+
+    @abstractmethod
+    def build(self, module: ModuleOp) -> T:
+        """All that `load` needs of a lowered module, in a form that can be pickled."""
+
+    @abstractmethod
+    def load(self, artifact: T) -> Executable: ...
+
+    def compile(self, module: ModuleOp) -> Executable:
+        return self.load(compiled(module, self.target, self.toolchain, self.build))
+
+    def tune(self, module: ModuleOp) -> Executable:
+        """The tuned code takes the place in the cache that `compile` looks in."""
+        from stepwell.backends.tuning import with_tuner
+        from stepwell.passes.pipelines import lowering
+
+        key = _key(module, self.target, self.toolchain)
+        driver.run(module, with_tuner(lowering(self.target), self))
+        artifact = self.build(module)
+        if key:
+            cache.put(key, artifact)
+        return self.load(artifact)
+
+
 def compiled(
     module: ModuleOp, target: Capabilities, toolchain: str | bytes, build: Callable[[ModuleOp], T]
 ) -> T:
-    """What `build` makes of the module once it is lowered. The module is used up.
-
-    `toolchain` stands for all that `build` depends on, apart from the IR and Stepwell's source.
-    """
+    """What `build` makes of the module once it is lowered. The module is used up."""
     key = _key(module, target, toolchain)
     artifact: T | None = cache.get(key) if key else None
     if artifact is None:

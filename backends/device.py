@@ -67,6 +67,10 @@ class Device(ABC):
     def compile(self, module: ModuleOp) -> Executable:
         """Compiles the function `main`. The module is used up."""
 
+    def tune(self, module: ModuleOp) -> Executable:
+        """As `compile`, but with the schedules that measure fastest."""
+        return self.compile(module)
+
     def synchronize(self) -> None:  # noqa: B027
         """Waits for all the work given so far."""
 

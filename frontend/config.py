@@ -61,6 +61,18 @@ def using(**changes: Any) -> Iterator[None]:
         _override(previous)
 
 
+def tuning() -> AbstractContextManager[None]:
+    """Compiles what is called inside with the schedules that measure fastest on its device.
+
+    The results go to the disk cache, where later processes find them without tuning.
+    """
+    return using(compiler=_tune)
+
+
+def _tune(device: Device, module: ModuleOp) -> Executable:
+    return device.tune(module)
+
+
 def set_defaults(**changes: Any) -> None:
     """Changes fields of `Settings` for all threads, wherever `using` has not set them."""
     _State.settings = _State.settings._replace(**changes)

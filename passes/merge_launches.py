@@ -102,6 +102,8 @@ class _Merger:
             max(op.grid.data for op in ops) <= wave
             and sum(op.grid.data for op in ops) <= 2 * wave
             and all(threads % op.threads.data == 0 for op in ops)
+            # Spare threads repeat the others' work, which only a light kernel can afford.
+            and not any(self.shared_bytes(op) for op in ops if op.threads.data < threads)
             and sum(target.bindings(type_of(x)) for x in buffers) <= target.max_buffers
         )
 

@@ -26,6 +26,7 @@ from .frontend.array import Array as Array
 from .frontend.config import default_device as default_device
 from .frontend.config import default_matmul_precision as default_matmul_precision
 from .frontend.config import enable_x64 as enable_x64
+from .frontend.config import tuning as tuning
 from .frontend.importers.from_torch import from_torch as from_torch
 from .frontend.importers.stablehlo.from_jax import from_jax as from_jax
 from .frontend.inspection.checks import debug_nans as debug_nans

@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import groupby
-from typing import Any, Generic, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.backends import forks, plan
-from stepwell.backends.compilation import compiled
-from stepwell.backends.device import CALLBACKS, Buffer, Device, DeviceUnavailableError, Executable
+from stepwell.backends.compilation import CompilingDevice
+from stepwell.backends.device import CALLBACKS, Buffer, DeviceUnavailableError, Executable
 from stepwell.backends.gpu.pool import Block, Pool, size_class
 from stepwell.backends.plan import Artifact, Kernel, Step
 from stepwell.dialects.types import DType, Type, category
@@ -70,12 +70,12 @@ class _Forked(NamedTuple):
         pass
 
 
-class GpuDevice(Device, Generic[Kernel]):
+class GpuDevice(CompilingDevice[Artifact[Kernel]]):
     """A device with one queue of work, which runs behind the caller."""
 
-    def __init__(self, capabilities: Capabilities, toolchain: str) -> None:
+    def __init__(self, target: Capabilities, toolchain: str) -> None:
         """`toolchain` stands for whatever else decides what `build_kernels` makes."""
-        self.capabilities, self.toolchain = capabilities, toolchain
+        self.target, self.toolchain = target, toolchain
         self.pool = Pool(self.create_memory, self.destroy_memories)
         self.lock: AbstractContextManager[object] = threading.RLock()
         """Held around every use of the driver."""
@@ -120,11 +120,7 @@ class GpuDevice(Device, Generic[Kernel]):
         with self.lock:
             return self._fetch(buffer.handle, 0, type)
 
-    def compile(self, module: ModuleOp) -> Executable:
-        return self.load(compiled(module, self.capabilities, self.toolchain, self.build))
-
     def build(self, module: ModuleOp) -> Artifact[Kernel]:
-        """All that `load` needs of a lowered module, in a form that can be pickled."""
         return plan.flatten(module, self.build_kernels(module))
 
     def load(self, artifact: Artifact[Kernel]) -> Executable:
@@ -167,14 +163,14 @@ class GpuDevice(Device, Generic[Kernel]):
         dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
         elements, stored = (
             np.ascontiguousarray(array, dtype).ravel(),
-            self.capabilities.stored_as(dtype),
+            self.target.stored_as(dtype),
         )
         if stored != dtype:
             elements = elements.view(_bits(dtype)).astype(stored)
         return elements.view(np.uint8)
 
     def _fetch(self, handle: int, offset: int, type: Type) -> NDArray[Any]:
-        elements = np.empty(type.size, self.capabilities.stored_as(type.dtype))
+        elements = np.empty(type.size, self.target.stored_as(type.dtype))
         if type.size:
             self.read(handle, offset, elements.view(np.uint8))
         if elements.dtype != type.dtype:

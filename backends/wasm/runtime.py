@@ -17,8 +17,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.backends import forks
 from stepwell.backends import plan as plans
-from stepwell.backends.compilation import compiled
-from stepwell.backends.device import CALLBACKS, Buffer, Device, Executable
+from stepwell.backends.compilation import CompilingDevice
+from stepwell.backends.device import CALLBACKS, Buffer, Executable
 from stepwell.backends.wasm import engine, escort
 from stepwell.backends.wasm.capabilities import WASM
 from stepwell.backends.wasm.heap import Block, Heap
@@ -51,7 +51,7 @@ class Compiled(NamedTuple):
     code: bytes
 
 
-class WasmDevice(Device):
+class WasmDevice(CompilingDevice[Compiled]):
     platform = "wasm"
 
     def __init__(self) -> None:
@@ -59,6 +59,7 @@ class WasmDevice(Device):
         self.device_kind = f"wasmtime on {platform.machine()}, {self.threads} threads"
         self.target = replace(WASM, processors=max(self.threads, 2))
         self.heap = Heap()
+        self.toolchain = engine.identity()
         self.workers = Workers(self.threads - 1, self.heap, self.target.shared_bytes)
         self.turn = forks.lock(before=self.workers.stop)
         """Held by the call that is in Wasm, which has the whole pool to itself."""
@@ -73,9 +74,6 @@ class WasmDevice(Device):
 
     def download(self, buffer: Buffer, type: Type) -> NDArray[Any]:
         return self.view(buffer.address, type.shape, type.dtype).copy()
-
-    def compile(self, module: ModuleOp) -> Executable:
-        return self.load(compiled(module, self.target, engine.identity(), self.build))
 
     def build(self, module: ModuleOp, *, timed: bool = False) -> Compiled:
         """All that `load` needs of a lowered module."""

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import wgpu
+from stepwell.backends.webgpu.capabilities import WEB_LIMITS, for_adapter
 from wgpu.backends.wgpu_native.extras import write_timestamp
 from xdsl.dialects.builtin import ModuleOp
 
@@ -25,7 +26,6 @@ from stepwell.backends.gpu.device import Action, Bytes, Command, GpuDevice
 from stepwell.backends.gpu.pool import size_class
 from stepwell.backends.webgpu import native
 from stepwell.backends.webgpu.batch import Batch, Compiled, Pipeline
-from stepwell.backends.webgpu.capabilities import WEB_LIMITS, for_adapter
 from stepwell.backends.webgpu.printer import Shader, print_kernel
 
 STAGING_BYTES = 16 << 20
@@ -88,7 +88,7 @@ class WebGpuDevice(GpuDevice[Shader]):
             raise MemoryError(str(error)) from error
 
     def create_memory(self, nbytes: int) -> int:
-        page, handle = self.capabilities.max_binding_bytes, next(self._handles)
+        page, handle = self.target.max_binding_bytes, next(self._handles)
         usage = _Usage.STORAGE | _Usage.COPY_SRC | _Usage.COPY_DST
         sizes = (min(page, nbytes - start) for start in range(0, nbytes, page))
         self.memories[handle] = [self.create_buffer(size, usage) for size in sizes]
@@ -102,7 +102,7 @@ class WebGpuDevice(GpuDevice[Shader]):
 
     def pages(self, handle: int, nbytes: int) -> Iterator[tuple[Any, int, int]]:
         """The buffer, the start and the size of each page in the first `nbytes` of a memory."""
-        length = self.capabilities.max_binding_bytes
+        length = self.target.max_binding_bytes
         for page, start in zip(self.memories[handle], range(0, nbytes, length), strict=False):
             yield page, start, min(length, nbytes - start)
 
@@ -138,7 +138,7 @@ class WebGpuDevice(GpuDevice[Shader]):
         self._staging[size] = staging
 
     def build_kernels(self, module: ModuleOp) -> list[Shader]:
-        page = self.capabilities.max_binding_bytes
+        page = self.target.max_binding_bytes
         return [
             print_kernel(op, page, lane_stores=self._lane_stores) for op in plan.kernels(module)
         ]

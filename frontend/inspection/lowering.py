@@ -16,7 +16,6 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from stepwell.backends import plan
 from stepwell.backends.device import Device
-from stepwell.backends.gpu.device import GpuDevice
 from stepwell.dialects import alu, kernel, tensor
 from stepwell.dialects.kernel.schedule import Schedule
 from stepwell.dialects.replay import entry
@@ -159,7 +158,7 @@ def _flops(op: Operation) -> int:
 
 def target_of(device: Device) -> Capabilities:
     """The record that a device compiles for."""
-    target = device.capabilities if isinstance(device, GpuDevice) else vars(device).get("target")
+    target = vars(device).get("target")
     if not isinstance(target, Capabilities):
         raise ValueError(
             f"the {device.platform} device makes no kernels\n"

@@ -25,6 +25,9 @@ from stepwell.passes.fusion.recipes import POINTWISE, Recipes
 LARGEST_GROUP = 600
 """Ops in a kernel. Larger kernels gain nothing, and the engines compile them slowly."""
 
+_MOST_SIBLINGS = 4
+"""More reductions side by side run out of registers, and keep their operands alive."""
+
 _COMBINING = (tensor.ReduceOp, tensor.DotOp)
 _SOURCELESS = (alu.ConstantOp, tensor.IotaOp, tensor.CounterOp)
 
@@ -219,6 +222,7 @@ class _Sweep:
             for other in self.stored[self.likeness(op)][-4:][::-1]
             if not isinstance(op, tensor.DotOp)
             and other.group.stream is None
+            and len(other.group.reductions) < _MOST_SIBLINGS
             and (
                 type_of(value).size == 1
                 or any(not sources.isdisjoint(self.recipes[x].sources) for x in other.group.buffers)

@@ -82,7 +82,8 @@ class _Plan:
         vector = self.axes[self.inner].vector
         beside = 32 if self.results >= 48 * self.target.processors else 32 // vector
         if shortage > 4 * threads and vector > 1:
-            beside, threads = beside // 2, min(2 * threads, self.target.max_threads)
+            beside, is_long = beside // 2, self.length >= 2 * threads
+            threads = min(threads << is_long, self.target.max_threads)
         beside = min(beside, power_above(self.tiles([self.inner])))
         # A thread does a short sum alone, since it has all the loads under way at once.
         return min(shortage, threads // beside, power_below(self.length // 4)), threads
@@ -98,7 +99,9 @@ class _Plan:
         is_backwards = self.inner in domain.parallel
         is_one_wave = self.results * team <= 2 * threads * self.target.processors
         resident = 2 if is_one_wave and threads <= 512 else 0
-        return Schedule(tuple(axes), minor=tuple(self.minor), resident=resident, backwards=is_backwards)
+        return Schedule(
+            tuple(axes), minor=tuple(self.minor), resident=resident, backwards=is_backwards
+        )
 
 
 def _vector(domain: Domain, axis: int) -> int:
@@ -153,8 +156,13 @@ def _loop_or_hold(domain: Domain, axes: list[Factors], axis: int, is_alone: bool
         access.is_store and axis in access.axes for access in domain.accesses
     )
     loads = sum(axis in access.axes for access in domain.accesses)
-    held = steps * axes[axis].vector
-    if is_alone and has_passes and held <= _ROW_REGISTERS and held * loads <= 6 * _ROW_REGISTERS:
+    held, lanes = steps * axes[axis].vector, max(factors.vector for factors in axes)
+    if (
+        is_alone
+        and has_passes
+        and held <= _ROW_REGISTERS
+        and steps * lanes * loads <= 6 * _ROW_REGISTERS
+    ):
         axes[axis] = replace(axes[axis], register=steps)
     else:
         unroll = 8 if len(domain.arithmetic) < 16 and loads < 4 else 2 if loads > 6 else 4

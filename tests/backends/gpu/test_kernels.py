@@ -97,7 +97,7 @@ def test_every_row_that_a_printer_must_spell(gpu, lanes):
         partial = ["add", "sub", "mul", "div", "eq", "ne", "lt", "le", "convert"]
         partial = {"b": [], "f": partial}.get(dtype.kind, [*partial, "rem", "shl", "shr"])
         rows = [row for row in alu.ROWS.values() if dtype.kind in row.accepts]
-        rows = [r for r in rows if gpu.capabilities.native(r.name, dtype) or r.name in partial]
+        rows = [r for r in rows if gpu.target.native(r.name, dtype) or r.name in partial]
         stored, size = I32 if dtype == BOOL else dtype, 2 * lanes
 
         def body(i, source, out):
@@ -107,7 +107,7 @@ def test_every_row_that_a_printer_must_spell(gpu, lanes):
 
         return body, numbers(3 * size, stored), np.zeros(len(rows) * size, stored)
 
-    check(gpu, *map(launch, sorted(gpu.capabilities.registers, key=str)), threads=2, rtol=1e-6)
+    check(gpu, *map(launch, sorted(gpu.target.registers, key=str)), threads=2, rtol=1e-6)
 
 
 def test_extreme_constants(gpu):
@@ -124,7 +124,7 @@ def test_extreme_constants(gpu):
 
         return body, np.ones(2 * len(values), dtype)
 
-    check(gpu, *map(launch, sorted(gpu.capabilities.registers - {BOOL}, key=str)), threads=1)
+    check(gpu, *map(launch, sorted(gpu.target.registers - {BOOL}, key=str)), threads=1)
 
 
 def test_floats_are_not_treated_as_real_numbers(gpu):
@@ -157,14 +157,14 @@ def test_narrow_integers_extend_and_truncate(gpu):
             type = scalar(held) if lanes == 1 else vector(lanes, held)
             kernel.store(out, i * lanes, kernel.load(source, i * lanes, type=type) >> 3)
 
-        stored = gpu.capabilities.stored_as(dtype)
+        stored = gpu.target.stored_as(dtype)
         return body, numbers(32, dtype).astype(stored), np.zeros(32, stored)
 
     check(gpu, launch(I8, I32, 1), launch(I8, I32, 4), launch(U16, U32, 8), threads=4)
 
 
 def test_shared_memory_barriers_and_shuffles(gpu):
-    target = gpu.capabilities
+    target = gpu.target
     size = min(target.shared_bytes, 64 << 10) // 4 - 64
 
     def body(i, source, out):
@@ -219,7 +219,7 @@ def test_every_combiner_is_atomic(gpu):
             np.ones(64 * len(combiners), dtype) * values[8:9].astype(dtype),
         )
 
-    check(gpu, *map(launch, sorted(gpu.capabilities.atomics, key=str)), threads=8, grid=3)
+    check(gpu, *map(launch, sorted(gpu.target.atomics, key=str)), threads=8, grid=3)
 
 
 def test_a_grid_larger_than_one_dimension_allows(gpu):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from stepwell.backends.webgpu.capabilities import WEB_LIMITS, WEBGPU, for_adapter
 
 import stepwell as sw
-from stepwell.backends.webgpu.capabilities import WEB_LIMITS, WEBGPU, for_adapter
 from stepwell.backends.webgpu.runtime import WebGpuDevice
 
 
@@ -22,7 +22,7 @@ def test_a_record_follows_the_adapter():
 def test_the_limits_of_the_web_can_be_asked_for(monkeypatch):
     monkeypatch.setenv("STEPWELL_WEBGPU_LIMITS", "web")
     device = WebGpuDevice()
-    assert shape_of(device.capabilities) == shape_of(WEBGPU)
+    assert shape_of(device.target) == shape_of(WEBGPU)
     assert {name: device.gpu.limits[name] for name in WEB_LIMITS} == WEB_LIMITS
     monkeypatch.setenv("STEPWELL_WEBGPU_LIMITS", "wbe")
     with pytest.raises(ValueError, match="must be adapter or web, got 'wbe'"):
