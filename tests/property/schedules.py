@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 
 from stepwell.dialects.kernel.schedule import Epilogue, Factors, Schedule, Stage
 from stepwell.passes.schedule.domain import axes_of
+from stepwell.passes.schedule.sizes import round_up
 from stepwell.passes.tiling import legality
 
 NUMBERS = {
@@ -49,15 +50,21 @@ def _wander(r, domain, target, proposal):
         with contextlib.suppress(legality.IllegalScheduleError):
             legality.check(domain, candidate, target)
             is_brief = _steps(domain, candidate) <= max(_steps(domain, schedule), most_steps)
+            is_brief &= _padded(domain, candidate) <= max(2 * _padded(domain, proposal), 2**16)
             schedule = candidate if is_brief and _held(candidate) <= most_held else schedule
     # A GPU's thread is slow when it is interpreted, and lavapipe cuts its loops short.
-    is_slow = target.has_threads and _steps(domain, schedule) > 4 * most_steps
+    is_slow = target.has_threads and _steps(domain, schedule) > 2 * most_steps
     return proposal if is_slow else schedule
 
 
 def _held(schedule):
     """Roughly, the size of the code."""
     return math.prod(x.step // x.threads for x in schedule.axes)
+
+
+def _padded(domain, schedule):
+    """The size of the domain in whole steps."""
+    return math.prod(map(round_up, domain.extents, (x.step for x in schedule.axes)))
 
 
 def _steps(domain, schedule):

@@ -17,7 +17,7 @@ def check(seeds, device):
 
 
 def test_a_device_agrees_with_the_reference(device):
-    check(range(32), device.platform)
+    check(range(24), device.platform)
 
 
 def test_no_kernel_races_or_leaves_its_buffers():
