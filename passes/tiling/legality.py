@@ -141,7 +141,18 @@ class _Checker:
             not stage.block or (stage.block > 0 and domain.reductions == [value.owner]),
             f"{name} has a `block`, which is for the result of a kernel's only reduction",
         )
-        if any(op in domain.reductions for op in domain.cone([value])):
+        cone = domain.cone([value])
+        for inner in filter(None, (self.stages.get(domain.positions[op]) for op in cone[:-1])):
+            stepped = {*inner.order} & {*own} - {*inner.span}
+            _need(
+                all(stage.copy[axis].tile == self.axes[axis].step for axis in stepped),
+                f"{name} reads that of value {inner.value}, so it must copy whole steps",
+            )
+        _need(
+            not self.schedule.epilogue.axes or {*own} & {*domain.reduced},
+            f"{name} could be read in the epilogue, whose steps are not the kernel's",
+        )
+        if any(op in domain.reductions for op in cone):
             _need(
                 threads == 1 and stage.depth == 1 and not self.schedule.online,
                 f"{name} follows a reduction, which needs one thread, depth 1 and no `online`",

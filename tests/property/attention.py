@@ -1,7 +1,7 @@
 """Drawing attention, in the many ways that it is written, and its derivatives."""
 
 LENGTHS = (1, 3, 8, 9, 16, 17, 24, 31, 33, 40, 64, 67, 70, 130)
-FEATURES = (8, 8, 9, 12, 16, 16, 20, 32, 33, 64)
+FEATURES = (8, 8, 9, 12, 16, 16) * 4 + (20, 20, 32, 33, 64)
 
 
 def attention(s, r):

@@ -11,7 +11,6 @@ import numpy as np
 import stepwell as sw
 import stepwell.numpy
 from stepwell.backends.devices import get_device
-from stepwell.backends.gpu.device import GpuDevice
 from stepwell.backends.reference.interpreted import InterpretedDevice
 from stepwell.backends.targets import get_target
 from stepwell.dialects.context import parse
@@ -71,6 +70,10 @@ class Trial:
         return float(np.mean(shares)) if shares else 1.0
 
     def applies_to(self, device):
+        """WebGPU has no f64, and JAX's own attention refuses f16 and takes f64's softmax in f32."""
+        if device == "jax":
+            has_attention = "dot_product_attention" in self.program.source
+            return not (has_attention and ("xf16" in self.text or "f64" in self.text))
         return not (device.startswith("webgpu") and "f64" in self.text)
 
     def check(self, run):
@@ -106,14 +109,13 @@ def _scheduling(run):
     if run.schedules == "first":
         yield device
         return
-    field = "capabilities" if isinstance(device, GpuDevice) else "target"
-    target = getattr(device, field)
+    target = device.target
     propose = chooser(run.schedules, run.seed, target.propose_schedules)
-    setattr(device, field, replace(target, propose_schedules=propose))
+    device.target = replace(target, propose_schedules=propose)
     try:
         yield device
     finally:
-        setattr(device, field, target)
+        device.target = target
 
 
 def _compare(results, balls, **options):
