@@ -17,6 +17,7 @@ from stepwell.passes.legalise import LegaliseTypes
 from stepwell.passes.memory import PlanMemory
 from stepwell.passes.merge_launches import MergeLaunches
 from stepwell.passes.prefetch import Prefetch
+from stepwell.passes.repack import RepackFactors
 from stepwell.passes.schedule import ChooseSchedules
 from stepwell.passes.simplify import Simplify
 from stepwell.passes.split_reductions import SplitReductions
@@ -32,6 +33,7 @@ def lowering(target: Capabilities) -> list[ModulePass]:
         Simplify(),
         Decompose(target),
         LegaliseTypes(target),
+        RepackFactors(target),
         SplitReductions(target),
         # Kernels and a host program.
         Fuse(target),

@@ -19,6 +19,7 @@ from stepwell.passes.legalise import LegaliseTypes
 from stepwell.passes.memory import PlanMemory
 from stepwell.passes.merge_launches import MergeLaunches
 from stepwell.passes.prefetch import Prefetch
+from stepwell.passes.repack import RepackFactors
 from stepwell.passes.schedule import ChooseSchedules
 from stepwell.passes.simplify import Cse, Dce, Simplify
 from stepwell.passes.split_reductions import SplitReductions
@@ -42,6 +43,7 @@ PASSES: list[type[ModulePass]] = [
     MergeLaunches,
     PlanMemory,
     Prefetch,
+    RepackFactors,
     Simplify,
     SplitReductions,
     StreamSoftmax,

@@ -252,7 +252,7 @@ MEANINGS: dict[type[Op], Callable[..., Any]] = {
     tensor.CondOp: _cond,
     tensor.CallbackOp: lambda *xs, callee, types: list(CALLBACKS[callee].function(*xs)),
     tensor.StopGradientOp: lambda x: x,
-    tensor.OpaqueOp: lambda x: x,
+    tensor.OpaqueOp: lambda x, stored: x,
     tensor.CheckpointOp: _first_region,
     tensor.CustomJvpOp: _first_region,
     tensor.CustomVjpOp: _first_region,

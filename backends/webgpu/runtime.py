@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 import wgpu
-from stepwell.backends.webgpu.capabilities import WEB_LIMITS, for_adapter
 from wgpu.backends.wgpu_native.extras import write_timestamp
 from xdsl.dialects.builtin import ModuleOp
 
@@ -26,6 +25,7 @@ from stepwell.backends.gpu.device import Action, Bytes, Command, GpuDevice
 from stepwell.backends.gpu.pool import size_class
 from stepwell.backends.webgpu import native
 from stepwell.backends.webgpu.batch import Batch, Compiled, Pipeline
+from stepwell.backends.webgpu.capabilities import WEB_LIMITS, for_adapter
 from stepwell.backends.webgpu.printer import Shader, print_kernel
 
 STAGING_BYTES = 16 << 20

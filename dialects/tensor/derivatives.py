@@ -10,7 +10,7 @@ from xdsl.irdl import irdl_op_definition, prop_def, region_def
 from stepwell.dialects import alu
 from stepwell.dialects.builder import Value, emit
 from stepwell.dialects.op import Signature, require
-from stepwell.dialects.params import Int, Name
+from stepwell.dialects.params import Flag, Int, Name
 from stepwell.dialects.tensor import checks
 from stepwell.dialects.tensor.compute import ConvOp, DotOp
 from stepwell.dialects.tensor.control import RegionOp
@@ -43,12 +43,12 @@ def tangent_types(types: Iterable[Type]) -> tuple[Type, ...]:
 
 class _IdentityOp(ViewOp):
     @staticmethod
-    def infer(x: Type) -> Type:
+    def infer(x: Type, **_: bool) -> Type:
         checks.tensors(x)
         return x
 
     @staticmethod
-    def fold(x: Value) -> Value | None:
+    def fold(x: Value, **_: bool) -> Value | None:
         return None if x.constant is None else x
 
 
@@ -63,10 +63,12 @@ class StopGradientOp(_IdentityOp):
 class OpaqueOp(_IdentityOp):
     """`x`, under another name: what is computed from it is not shared with the same from `x`.
 
-    This keeps a checkpoint's recomputation apart from the forward pass. Fusion reads through it.
+    This keeps a checkpoint's recomputation apart from the forward pass. Fusion reads through it,
+    unless it is to be `stored`.
     """
 
     name = "tensor.opaque"
+    stored = prop_def(Flag, default_value=Flag(False))
 
 
 def stop_gradient(x: Value) -> Value:

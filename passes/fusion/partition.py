@@ -20,7 +20,7 @@ from stepwell.passes.fusion import access, domains, streams
 from stepwell.passes.fusion.groups import Group, Use, distinct, volume
 from stepwell.passes.fusion.order import Order
 from stepwell.passes.fusion.reasons import Reason
-from stepwell.passes.fusion.recipes import POINTWISE, Recipes
+from stepwell.passes.fusion.recipes import POINTWISE, Recipes, is_repacked
 
 LARGEST_GROUP = 600
 """Ops in a kernel. Larger kernels gain nothing, and the engines compile them slowly."""
@@ -54,7 +54,7 @@ def storage(value: SSAValue) -> SSAValue:
 
 
 def _viewed(value: SSAValue) -> SSAValue:
-    while isinstance(value.owner, tensor.ViewOp):
+    while isinstance(value.owner, tensor.ViewOp) and not is_repacked(value.owner):
         value = value.owner.x
     return value
 
@@ -111,6 +111,9 @@ class _Sweep:
                     self.compute(use, op)
                 else:
                     self.unstreamable.add(value)
+        elif is_repacked(op):
+            self.reasons[value] = Reason.REPACKED
+            self.store_alone(op, self.readers(value))
         elif isinstance(op, (tensor.ViewOp, *_SOURCELESS)):
             for use in uses:
                 self.compute(use, op)

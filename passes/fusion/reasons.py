@@ -13,4 +13,5 @@ class Reason(Enum):
     REPEATED = "It is a reduction or a contraction whose elements would be computed more than once."
     STREAM = "Attention's inner loop would compute it again at each step."
     FACTOR = "It is a factor of a contraction, which would compute each element many times."
+    REPACKED = "It is a factor of a contraction, which reads it faster in this layout."
     COSTLY = "Its elements are used more than once, and cost more to compute again than to load."

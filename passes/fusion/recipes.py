@@ -50,7 +50,7 @@ class Recipes:
         self._masks_are_free = target.has_threads
         self._recipes: dict[SSAValue, Recipe] = {}
         for op in ops:
-            if isinstance(op, POINTWISE):
+            if isinstance(op, POINTWISE) and not is_repacked(op):
                 operands = () if isinstance(op, tensor.CounterOp) else set(op.operands)
                 parts = [self._as_operand(operand) for operand in operands]
                 cost = _own_cost(op) + sum(part.cost for part in parts)
@@ -86,6 +86,10 @@ class Recipes:
         fusable = (tensor.DotOp, tensor.ReduceOp, *POINTWISE)
         computed = any(isinstance(source.owner, fusable) for source in sources)
         return cost == 0 or (cost <= 4 and not computed and self.is_cheap(value))
+
+
+def is_repacked(op: Operation) -> bool:
+    return isinstance(op, tensor.OpaqueOp) and op.stored.data
 
 
 def _is_shared(value: SSAValue) -> bool:

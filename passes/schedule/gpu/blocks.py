@@ -6,6 +6,7 @@ Times are nanoseconds on one processor of an H100. Only their ratios matter.
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 from stepwell.dialects import kernel
@@ -13,7 +14,7 @@ from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.sizes import ceil_div, round_up
 
 SHORTEST_SIDE = 9
-"""With a shorter side there is too little reuse to pay for tiles."""
+"""With a shorter side there is too little reuse to pay for staging."""
 _REGISTERS = 2**16
 _LATENCY = 1500
 
@@ -70,7 +71,7 @@ BLOCKS = (
     Block("outer", (2, 4, 4), (2, 4, 8), 105),
     Block("outer", (2, 2, 4), (2, 2, 8), 50),
     *(
-        Block("outer", rows, columns, rate * share, teams, depth)
+        Block("outer", rows, columns, rate * part, teams, depth)
         for rows, columns, rate, teams in [
             ((1, 8, 4), (2, 4, 8), 140, 4),
             ((1, 8, 4), (1, 4, 8), 125, 8),
@@ -81,9 +82,17 @@ BLOCKS = (
             ((1, 2, 4), (1, 4, 2), 30, 16),
             ((1, 1, 8), (1, 4, 2), 28, 16),
         ]
-        for depth, share in [(4, 1), (0, 0.8)]
+        for depth, part in [(4, 1), (0, 0.8)]
     ),
 )
+
+FLAT_BLOCKS = tuple(
+    Block("outer", (1, rows, 1), (1, held, lanes), rate * rows, 256 // lanes, depth=0)
+    for rows in (2, 4, 8)
+    for held, lanes, rate in [(4, 2, 7), (4, 4, 9), (4, 8, 10), (8, 2, 9.5), (8, 4, 10.5)]
+    if rows * held <= 32
+)
+"""For a few rows, by a matrix that runs along its columns. Reading that bounds the time."""
 
 
 class Problem(NamedTuple):
@@ -92,14 +101,14 @@ class Problem(NamedTuple):
     lengths: tuple[int, ...]
     """For each contraction that the kernel holds, how many products go into a sum."""
     format: str | None
-    is_across: tuple[bool, bool] = (False, False)
-    """Whether each side's memory runs across the contracted axis, and not along it."""
+    is_awkward: tuple[bool, bool] = (False, False)
+    """Whether `wgmma` must have each side transposed on the way, or finds it misaligned."""
     epilogue: float = 0.1
     """The time to finish and store an element."""
 
     @property
     def swapped(self) -> Problem:
-        return self._replace(sides=self.sides[::-1], is_across=self.is_across[::-1])
+        return self._replace(sides=self.sides[::-1], is_awkward=self.is_awkward[::-1])
 
 
 class Choice(NamedTuple):
@@ -112,16 +121,43 @@ class Choice(NamedTuple):
 
 def ranked(problem: Problem, target: Capabilities) -> list[Choice]:
     """The blocks that a target could use, the quickest first."""
-    if "mma" not in target.instructions:
+    is_flat = problem.sides[0] < SHORTEST_SIDE
+    if "mma" not in target.instructions or is_flat:
         problem = problem._replace(format=None)
     usable = target.instructions if problem.format else {"outer"}
     return sorted(
         _estimate(block, problem, is_swapped, target)
-        for block in BLOCKS
+        for block in (FLAT_BLOCKS if is_flat else BLOCKS)
         if block.instruction in usable and block.threads <= target.max_threads
         if block.held * len(problem.lengths) <= (128 if problem.format else 64)
         for is_swapped in (False, True)[: 1 + (block.instruction == "wgmma")]
     )
+
+
+def copy_time(size: int) -> float:
+    """That of a kernel that moves this many bytes."""
+    return 2000 + size / 2400
+
+
+def share(length: int, parts: int) -> int:
+    """The length of each part of a contraction that is split."""
+    return round_up(ceil_div(length, parts), 32)
+
+
+@lru_cache(256)
+def best_split(problem: Problem, target: Capabilities) -> tuple[float, int]:
+    """The least time, and into how many parts it takes the contracted axis to be cut."""
+    (length,), results = problem.lengths, problem.batch * math.prod(problem.sides)
+
+    def time(parts: int) -> float:
+        split = problem._replace(batch=problem.batch * parts, lengths=(share(length, parts),))
+        quickest = ranked(split, target)[0].time
+        # The model is rough, so a split must promise a clear gain.
+        return quickest if parts == 1 else 1.2 * (quickest + copy_time(4 * results * (parts + 1)))
+
+    most = min(length // 256, 4 * target.processors * 2**14 // results)
+    counts = {*range(1, 17), *(n << k for n in (5, 6, 7, 8) for k in range(2, 7))}
+    return min((time(n), n) for n in counts if n <= max(most, 1))
 
 
 def _estimate(block: Block, problem: Problem, is_swapped: bool, target: Capabilities) -> Choice:
@@ -150,7 +186,8 @@ def _step(block: Block, problem: Problem, resident: int) -> float:
     """The time for 128 bytes of the contracted axis."""
     if block.instruction == "mma":
         return max(32 * math.prod(block.tiles) / block.rate, 250 / resident)
-    transposed = [x and problem.format == "tf32" for x in problem.is_across]
     slow = 3.5 if block.copies_transposed else 2.35
-    fetch = sum(n * (slow if x else 1.8) for n, x in zip(block.tiles, transposed, strict=True))
+    fetch = sum(
+        n * (slow if x else 1.8) for n, x in zip(block.tiles, problem.is_awkward, strict=True)
+    )
     return max(fetch, (250 if block.copies_transposed else 950) / resident)

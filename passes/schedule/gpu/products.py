@@ -20,11 +20,15 @@ def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
         return
     outer = [x for x in domain.accesses if {product.row, product.column} <= set(x.axes)]
     column, row = sorted((product.row, product.column), key=domain.by_contiguity(outer).index)
-    if min(domain.extents[row], domain.extents[column]) < blocks.SHORTEST_SIDE:
-        return
+    if domain.extents[column] < blocks.SHORTEST_SIDE:
+        row, column = column, row
     formats = {each.format for each in domain.products}
     sides = sorted((product.lhs, product.rhs), key=lambda side: column in side.axes)
-    left, right = (not side.is_contiguous(product.depth, 2) for side in sides)
+    if domain.extents[row] < blocks.SHORTEST_SIDE and not (
+        domain.extents[column] >= 64 and sides[1].is_contiguous(column)
+    ):
+        return
+    left, right = (formats == {"tf32"} and not x.is_contiguous(product.depth, 2) for x in sides)
     problem = blocks.Problem(
         domain.size(domain.parallel) // domain.size([row, column]),
         (domain.extents[row], domain.extents[column]),
@@ -103,7 +107,18 @@ class _Plan:
         domain, block, vectors = self.domain, self.block, dict[int, int]()
         for side, across, depth in self.sides:
             along = staging.memory_order(domain, side, (across, depth))[0]
-            vectors[along] = 4 if block.depth else staging.runs(domain, side, along, (4, 2))
+            vectors[along] = (
+                4
+                if block.depth
+                else staging.runs(
+                    domain,
+                    side,
+                    along,
+                    (8, 4, 2)
+                    if along != depth and all(x.itemsize < 4 for x in side.loads)
+                    else (4, 2),
+                )
+            )
         deep = {}
         for *_, depth in self.sides:
             share = min(power_above(ceil_div(domain.extents[depth], block.teams)), held)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from stepwell.backends.webgpu.capabilities import WEB_LIMITS, WEBGPU, for_adapter
 
 import stepwell as sw
+from stepwell.backends.webgpu.capabilities import WEB_LIMITS, WEBGPU, for_adapter
 from stepwell.backends.webgpu.runtime import WebGpuDevice
 
 
