@@ -46,17 +46,18 @@ def exact(x):
     return Ball(x, np.zeros(x.shape))
 
 
-def run(region, arguments, *, narrow=False):
+def run(region, arguments, *, for_jax=False):
     """What a region yields.
 
-    With `narrow`, any op may round to the coarsest float in the program. JAX keeps sums and
-    activations in 16 bits where Stepwell's trace widens them.
+    JAX takes more liberties. It keeps sums and activations in 16 bits where Stepwell's trace
+    widens them, so any op may round to the program's coarsest float. And it turns a product with
+    a mask into a selection, so zero times NaN may be zero.
     """
     values = [*region.block.args, *(x for op in region.walk() for x in op.results)]
     floats = {type_of(x).dtype for x in values if category(type_of(x).dtype) == "f"}
     coarsest = max((float(ml_dtypes.finfo(x).eps) for x in floats), default=0)
     with np.errstate(all="ignore"):
-        return _Analysis(coarsest * narrow, _may_attend(region)).run(region, *arguments)
+        return _Analysis(for_jax, coarsest * for_jax, _may_attend(region)).run(region, *arguments)
 
 
 def _may_attend(region):
@@ -182,8 +183,8 @@ def _quantum(x):
 
 
 class _Analysis:
-    def __init__(self, least_eps, may_attend):
-        self.least_eps, self.may_attend = least_eps, may_attend
+    def __init__(self, for_jax, least_eps, may_attend):
+        self.for_jax, self.least_eps, self.may_attend = for_jax, least_eps, may_attend
 
     def run(self, region, *arguments):
         values = dict(zip(region.block.args, arguments, strict=True))
@@ -224,6 +225,9 @@ class _Analysis:
             radii = self.sorted(op, xs)
         elif isinstance(op, alu.AluOp):
             radii = [_elementwise(op.ROW, ys[0], xs, self.least_eps)]
+            if self.for_jax and op.ROW is alu.mul:
+                is_masked = (xs[0].centre == 0) | (xs[1].centre == 0)
+                radii = [_unknown_where(is_masked & np.isnan(ys[0]), radii[0])]
         else:
             radii = [self.structural(op, ys[0], xs) if xs else np.zeros(ys[0].shape)]
         return [

@@ -82,7 +82,7 @@ class Trial:
 
             with jax.enable_x64(self.program.x64), jax.default_device(jax.devices("cpu")[0]):
                 actual = self.jit(jax)(*self.arguments)
-            return _compare(actual, self.enclose(narrow=True), signed_zeros=False)
+            return _compare(actual, self.enclose(for_jax=True), signed_zeros=False)
         with _scheduling(run) as device, sw.default_device(device), sw.enable_x64(self.program.x64):
             return _compare(self.jit(sw)(*sw.device_put(self.arguments)), self.expected)
 

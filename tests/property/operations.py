@@ -10,7 +10,8 @@ from tests.property.scopes import Draft, Scope
 SMOOTH = [
     *(f"jnp.{name}({{}})" for name in ["tanh", "sin", "cos", "tan", "exp", "expm1", "square"]),
     *(f"jnp.{name}(jnp.abs({{}}) + 0.25)" for name in ["log", "log1p", "sqrt", "reciprocal"]),
-    *(f"nn.{name}({{}})" for name in ["relu", "gelu", "sigmoid", "silu", "softplus"]),
+    *(f"nn.{name}({{}})" for name in ["relu", "sigmoid", "silu", "softplus"]),
+    "nn.gelu({}, approximate=False)",  # JAX's approximate form cancels for negative arguments.
     *["lax.erf({})", "lax.erfc({})", "lax.rsqrt({0} * {0} + 1)", "{} * 0.5", "1 - {}", "{} / 3"],
 ]
 ROUGH = [f"jnp.{name}({{}})" for name in ["floor", "ceil", "round", "trunc", "isnan", "isfinite"]]
