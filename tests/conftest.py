@@ -19,7 +19,7 @@ def pytest_configure(config):
     config.add_cleanup(scratch.cleanup)
     os.environ.update(STEPWELL_CACHE_DIR=scratch.name, STEPWELL_CACHE_BYTES="0")
     if folder := config.getoption("record_wgsl"):
-        _record_wgsl(Path(folder))
+        _record_wgsl(Path(folder).resolve())
 
 
 def _record_wgsl(folder):

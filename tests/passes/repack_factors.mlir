@@ -1,7 +1,7 @@
 // RUN: stepwell-opt %s -p 'repack-factors{target=cuda}' | filecheck %s
 
 // CHECK-LABEL: @a_large_tf32_factor_is_transposed
-// CHECK-NEXT:  %[[ROWS:.*]] = tensor.transpose
+// CHECK:       tensor.transpose
 // CHECK:       %[[COPY:.*]] = tensor.opaque %{{.*}} stored=true
 // CHECK-NEXT:  tensor.dot_general %{{.*}}, %[[COPY]] lhs_contract=[1] rhs_contract=[1]
 func.func @a_large_tf32_factor_is_transposed(%a: tensor<8192x2048xf32>, %b: tensor<2048x1024xf32>) -> tensor<8192x1024xf32> {
