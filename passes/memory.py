@@ -28,7 +28,7 @@ class PlanMemory(TargetPass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            lives = _lifetimes(function.body)
+            lives = lifetimes(function.body)
             allocs = sorted(lives, key=lambda alloc: -type_of(alloc.result).nbytes)
             first, last = np.array([lives[alloc] for alloc in allocs]).reshape(-1, 2).T
             # Where nothing can be suballocated, think of each arena as one unit of memory.
@@ -45,7 +45,7 @@ class PlanMemory(TargetPass):
                 alloc.arena, alloc.offset = Int(arena), Int(offset)
 
 
-def _lifetimes(body: Region) -> dict[AllocOp, tuple[int, int]]:
+def lifetimes(body: Region) -> dict[AllocOp, tuple[int, int]]:
     """When each temporary is first and last needed. A use in a region lasts through it."""
     lives: dict[AllocOp, tuple[int, int]] = {}
     clock = 0

@@ -34,7 +34,7 @@ from stepwell.frontend.inspection.lowering import Kernel, Lowering, target_of
 from stepwell.passes import driver
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.fusion.partition import storage
-from stepwell.passes.memory import _lifetimes
+from stepwell.passes.memory import lifetimes
 
 Json: TypeAlias = dict[str, Any]
 
@@ -142,7 +142,7 @@ class _Explainer:
     def memory(self, module: ModuleOp) -> Json:
         main = entry(module)
         buffers, arenas = [], defaultdict[int, int](int)
-        for alloc, (first, last) in _lifetimes(main.body).items():
+        for alloc, (first, last) in lifetimes(main.body).items():
             size, arena, offset = type_of(alloc.result).nbytes, alloc.arena.data, alloc.offset.data
             arenas[arena] = max(arenas[arena], offset + size)
             place = {"arena": arena, "offset": offset, "bytes": size, "first": first, "last": last}
