@@ -46,9 +46,14 @@ def arithmetic(row: alu.Row, target: Capabilities, x: Value, y: Value) -> Value:
     family = (alu.add, alu.sub) if row in (alu.add, alu.sub) else (alu.mul, alu.div)
     if x is not y and _terms(x, family) & _terms(y, family):
         x, y = (opaque(target, v) if _is_compound(v, family) else v for v in (x, y))
-    if x.constant == 0:
-        return row(opaque_constant(x, beside=y), y)
-    return row(x, opaque_constant(y, beside=x) if y.constant == 0 else y)
+    return row(*(opaque_constant(a, b) if _may_fold_to_zero(a) else a for a, b in [(x, y), (y, x)]))
+
+
+def _may_fold_to_zero(x: Value) -> bool:
+    """A driver may work out a condition, such as `x < x`, and so come to see a constant."""
+    if alu.is_op(x, alu.select):
+        return any(arm.constant == 0 for arm in x.operands[1:])
+    return bool(x.constant == 0)
 
 
 def _is_compound(x: Value, family: tuple[alu.Row, ...]) -> bool:

@@ -29,3 +29,7 @@ def test_attention_under_a_mask_of_64_bit_integers(device):
 def test_a_kept_row_of_booleans():
     wide = "jnp.broadcast_to(nn.standardize(x0)[:, None], (31, 3))"
     check(f"nn.log_softmax({wide}, 0)", Run("wasm"), ((31,), "float16"))
+
+
+def test_a_product_with_a_mask_that_a_driver_can_work_out(device):
+    check("(x0 < x0).astype('float32') * jnp.log(x1) * x0", Run(device.platform), (64,), (64,))
