@@ -46,16 +46,20 @@ def check(step: ModulePass, module: ModuleOp) -> None:
     if not isinstance(step, _ON_TENSORS):
         return
     for function in functions(module):
-        arguments = function.body.block.args
-        for op in function.walk():
-            if any(type_of(x).kind is Kind.BUFFER for x in (*arguments, *op.results)):
-                raise OpError(op, f"`{step.name}` takes tensors, so it must run before `bufferise`")
-            if isinstance(step, TargetPass) and (earlier := next(_missing(step, op), None)):
-                raise OpError(op, f"`{step.name}` cannot take this op; run `{earlier}` first")
+        _check_function(function, step)
     if isinstance(step, Bufferise):
         for op in kernels:
             if op.form.data != Tile.FORM:
                 raise OpError(op, "`bufferise` must run before `tile`")
+
+
+def _check_function(function: func.FuncOp, step: ModulePass) -> None:
+    for op in function.walk():
+        values = op.results if op is not function else function.args
+        if any(type_of(x).kind is Kind.BUFFER for x in values):
+            raise OpError(op, f"`{step.name}` takes tensors, so it must run before `bufferise`")
+        if isinstance(step, TargetPass) and (earlier := next(_missing(step, op), None)):
+            raise OpError(op, f"`{step.name}` cannot take this op; run `{earlier}` first")
 
 
 def _missing(step: TargetPass, op: Operation) -> Iterator[str]:

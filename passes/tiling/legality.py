@@ -122,7 +122,8 @@ class _Checker:
 
     def stage(self, stage: Stage, threads: int) -> None:
         domain, name = self.domain, f"the stage of value {stage.value}"
-        results = domain.ops[stage.value].results if 0 <= stage.value < len(domain.ops) else ()
+        _need(0 <= stage.value < len(domain.ops), f"the kernel has no op at position {stage.value}")
+        results = domain.ops[stage.value].results
         _need(results and axes_of(results[0]), f"{name} must name an op that makes a tile")
         value, own = results[0], axes_of(results[0])
         self.factors("copy", stage.copy, stage.minor)

@@ -45,7 +45,7 @@ def main():
     seeds = range(options.start, options.start + options.count * options.step, options.step)
     runs, sharpness, failed = dict.fromkeys(options.devices, 0), 0, 0
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        outcomes = (pool.map if options.jobs > 1 else map)(partial(examine, options), seeds)
+        outcomes = pool.map(partial(examine, options), seeds)
         for done, (devices, sharp, failures) in enumerate(outcomes, 1):
             runs |= {device: runs[device] + 1 for device in devices}
             sharpness, failed = sharpness + sharp, failed + len(failures)

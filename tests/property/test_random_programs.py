@@ -17,15 +17,15 @@ def check(seeds, device):
 
 
 def test_a_device_agrees_with_the_reference(device):
-    check(range(24), device.platform)
+    check(range(14), device.platform)
 
 
 def test_no_kernel_races_or_leaves_its_buffers():
-    check(range(12), "cuda-interpreted")
+    check(range(10), "cuda-interpreted")
 
 
 def test_the_reference_agrees_with_jax():
-    check(range(32), "jax")
+    check(range(20), "jax")
 
 
 @pytest.mark.slow

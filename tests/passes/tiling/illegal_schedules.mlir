@@ -88,7 +88,7 @@ kernel.func @k form=domain schedule={axes=[{}] instruction=outer} {
 
 // -----
 
-// expected-error @+1 {{must name an op that makes a tile}}
+// expected-error @+1 {{the kernel has no op at position 9}}
 kernel.func @k form=domain schedule={axes=[{}] stages=[{value=9 copy=[{}] order=[0]}]} {
 ^bb0(%x: memref<64xf32>, %y: memref<64xf32>):
   %i = kernel.iota : !kernel.tile<64xi32>
@@ -187,5 +187,17 @@ kernel.func @k form=domain schedule={axes=[{subgroup=4 register=2 lane=8}, {lane
   %zero = alu.constant 0.0 : !kernel.tile<64x64x1xf32>
   %2 = kernel.contract %0, %1, %zero axes=[2] precision=tf32 : !kernel.tile<64x64x1xf32>
   kernel.store %c[%ij], %2
+  kernel.end
+}
+
+// -----
+
+// expected-error @+1 {{reads that of value 1, so it must copy whole steps}}
+kernel.func @k form=domain schedule={axes=[{lane=4}] stages=[{value=1 copy=[{}] order=[0]}, {value=2 copy=[{}] order=[0]}]} {
+^bb0(%x: memref<64xf32>):
+  %i = kernel.iota : !kernel.tile<64xi32>
+  %0 = kernel.load %x[%i] : !kernel.tile<64xf32>
+  %1 = alu.neg %0 : !kernel.tile<64xf32>
+  kernel.store %x[%i], %1
   kernel.end
 }
