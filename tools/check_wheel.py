@@ -18,16 +18,24 @@ def tracked_files() -> list[Path]:
     return [Path(name) for name in listing.split("\0") if (ROOT / name).is_file()]
 
 
+def copy(files: list[Path], folder: Path) -> None:
+    for file in files:
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / file, folder / file)
+
+
+def build_wheel(source: Path) -> Path:
+    build = subprocess.run([sys.executable, "-m", "build"], cwd=source, capture_output=True)
+    if build.returncode:
+        sys.exit((build.stdout + build.stderr).decode())
+    return next(source.glob("dist/*.whl"))
+
+
 def wheel_contents(files: list[Path]) -> set[str]:
     """Builds from a copy without the links in stepwell/, which not every clone has."""
     with tempfile.TemporaryDirectory() as folder:
-        for file in files:
-            Path(folder, file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / file, Path(folder, file))
-        build = subprocess.run([sys.executable, "-m", "build"], cwd=folder, capture_output=True)
-        if build.returncode:
-            sys.exit((build.stdout + build.stderr).decode())
-        with zipfile.ZipFile(next(Path(folder, "dist").glob("*.whl"))) as wheel:
+        copy(files, Path(folder))
+        with zipfile.ZipFile(build_wheel(Path(folder))) as wheel:
             return {name for name in wheel.namelist() if ".dist-info/" not in name}
 
 
