@@ -56,6 +56,18 @@ def _may_fold_to_zero(x: Value) -> bool:
     return bool(x.constant == 0)
 
 
+def divide(target: Capabilities, x: Value, y: Value) -> Value:
+    """A GPU may multiply by a reciprocal, which is flushed to zero for a divisor above 2^126."""
+    if target.native("div", x.dtype):
+        return x / y
+    if x is y or (y.constant is not None and not 2.0**126 < abs(y.constant) < math.inf):
+        return arithmetic(alu.div, target, x, y)
+    scale = alu.select(
+        magnitude(y) > signed(alu.constant_like(2.0**126, y)), 0.25, alu.constant_like(1, y)
+    )
+    return opaque(target, arithmetic(alu.div, target, x, opaque(target, y * scale))) * scale
+
+
 def _is_compound(x: Value, family: tuple[alu.Row, ...]) -> bool:
     return any(alu.is_op(x, row) for row in (alu.neg, *family))
 

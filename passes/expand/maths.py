@@ -35,7 +35,8 @@ _INTEGER: Expansions = {
     alu.shr: integers.shift_right,
 }
 _FLOAT: Expansions = {
-    **{row: partial(exact.arithmetic, row) for row in (alu.add, alu.sub, alu.mul, alu.div)},
+    **{row: partial(exact.arithmetic, row) for row in (alu.add, alu.sub, alu.mul)},
+    alu.div: exact.divide,
     **{row: partial(exact.compare, row) for row in (alu.eq, alu.ne, alu.lt, alu.le)},
     **{row: partial(exact.extreme, row) for row in (alu.max_, alu.min_)},
     alu.sign: exact.sign,

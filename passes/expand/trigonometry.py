@@ -10,6 +10,7 @@ from stepwell.dialects import alu
 from stepwell.dialects.builder import Value
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.expand import coefficients
+from stepwell.passes.expand.exact import divide
 from stepwell.passes.expand.floats import (
     FORMATS,
     as_float,
@@ -141,7 +142,8 @@ def atan2(target: Capabilities, y: Value, x: Value) -> Value:
     """The angle within the first octant, reflected into the right one."""
     rise, run = magnitude(y), magnitude(x)
     short, long = as_float(alu.min_(rise, run)), as_float(alu.max_(rise, run))
-    t = alu.select(alu.eq(rise, run), 1, short / long)  # Two infinities make a diagonal.
+    # Two infinities make a diagonal.
+    t = alu.select(alu.eq(rise, run), 1, divide(target, short, long))
     t = alu.select(alu.eq(rise, 0), 0, t)
     angle = alu.fma(t * (t * t), polynomial(t * t, coefficients.ATAN[x.dtype]), t)
     angle = alu.select(rise > run, math.pi / 2 - angle, angle)

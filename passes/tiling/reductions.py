@@ -185,9 +185,9 @@ class Reductions:
 
     def _padded(self, op: Reduction, operand: SSAValue, fill: float, bound: Bindings) -> Value:
         """An operand's tile, with `fill` past the ends of the reduced axes."""
-        x = self.tiler.value(operand, bound)
         if isinstance(op, kernel.ContractOp) and operand in self.tiler.stages:
-            return x
+            return self.tiler.factor(operand, bound)
+        x = self.tiler.value(operand, bound)
         return alu.select(self.tiler.inside(op.axes.data, bound), x, alu.constant_like(fill, x))
 
 

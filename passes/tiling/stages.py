@@ -58,6 +58,10 @@ class Stages:
     def __contains__(self, value: SSAValue) -> bool:
         return value in self._stages
 
+    def is_lasting(self, value: SSAValue) -> bool:
+        """Whether a value is kept, and not fetched ahead."""
+        return value in self._stages and self._stages[value].depth == 1
+
     def allocate(self) -> None:
         tiler = self.tiler
         for value, stage in self._stages.items():

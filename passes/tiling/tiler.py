@@ -156,6 +156,16 @@ class Tiler:
         """A value's tile. Elements outside the domain are unspecified."""
         return _materialise(self._evaluate(value, bound, is_staging))
 
+    def factor(self, value: SSAValue, bound: Bindings) -> Value:
+        """A contraction's operand. Nothing else reads a pipeline, whose slots come and go."""
+        if value not in self.stages or self.stages.is_lasting(value):
+            return self.value(value, bound)
+        key, own = ("factor", *self.key(value, bound)), {a: bound[a] for a in axes_of(value)}
+        if key not in self._tiles:
+            with outside(max(binding.depth for binding in own.values())):
+                self._tiles[key] = self.stages.read(value, own)
+        return _materialise(self._tiles[key])
+
     def key(self, value: SSAValue, bound: Bindings) -> tuple[object, ...]:
         return (value, *[bound[axis] for axis in axes_of(value)])
 
@@ -167,7 +177,7 @@ class Tiler:
 
     def _evaluate(self, root: SSAValue, bound: Bindings, is_staging: bool) -> Value | Expr:
         def is_staged(value: SSAValue) -> bool:
-            return value in self.stages and not (is_staging and value is root)
+            return self.stages.is_lasting(value) and not (is_staging and value is root)
 
         missing: dict[Operation, SSAValue] = {}
         stack = [root]

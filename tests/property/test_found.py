@@ -1,7 +1,9 @@
 """Programs that once failed, each the smallest of its kind."""
 
+import numpy as np
 import pytest
 
+import stepwell as sw
 from tests.property.checks import Run, replay
 from tests.property.programs import Input
 
@@ -33,3 +35,14 @@ def test_a_kept_row_of_booleans():
 
 def test_a_product_with_a_mask_that_a_driver_can_work_out(device):
     check("(x0 < x0).astype('float32') * jnp.log(x1) * x0", Run(device.platform), (64,), (64,))
+
+
+def test_a_factor_that_is_computed_from_another_that_is_fetched_ahead(device):
+    for name in (device.platform, "cuda-interpreted"):
+        check("(x0 @ x1) * ((x0 * 0.5) @ x1)", Run(name), (9, 264), (264, 33))
+
+
+def test_a_divisor_whose_reciprocal_is_denormal(device):
+    x, y = np.float32([3e38, 1e30, -2e38]), np.float32([3.2e38, 1e38, 9e37])
+    np.testing.assert_allclose(sw.jit(lambda x, y: x / y)(x, y), x / y, rtol=3e-7)
+    np.testing.assert_allclose(sw.numpy.arctan2(x, y), np.arctan2(x, y), rtol=3e-7)
