@@ -153,6 +153,16 @@ class _Checker:
             not self.schedule.epilogue.axes or {*own} & {*domain.reduced},
             f"{name} could be read in the epilogue, whose steps are not the kernel's",
         )
+        if any(op in domain.reductions for op in cone[:-1]):
+            # It would otherwise run again, on a row that an in-place kernel has begun to overwrite.
+            for axis in {*own} & {*domain.parallel}:
+                copy, whole = stage.copy[axis], self.axes[axis]
+                _need(
+                    (copy.tile, copy.vector) == (whole.step, whole.vector)
+                    and whole.unroll == 1
+                    and axis not in stage.span,
+                    f"{name} follows a reduction, so it must keep the kernel's tile of axis {axis}",
+                )
         if any(op in domain.reductions for op in cone):
             _need(
                 threads == 1 and stage.depth == 1 and not self.schedule.online,
