@@ -1,5 +1,6 @@
 """Running a program on a device, or in JAX, and comparing the results with the reference's."""
 
+import re
 import traceback
 from contextlib import contextmanager
 from dataclasses import replace
@@ -70,8 +71,13 @@ class Trial:
         return float(np.mean(shares)) if shares else 1.0
 
     def applies_to(self, device):
-        """WebGPU has no f64, and JAX's own attention refuses f16 and takes f64's softmax in f32."""
+        """WebGPU has no f64, and JAX's own attention refuses f16 and takes f64's softmax in f32.
+
+        JAX's derivative of `softplus` is `exp(x - softplus(x))`, which cancels where ours does not.
+        """
         if device == "jax":
+            if "softplus" in self.program.source and re.search("jvp|vjp|grad", self.program.source):
+                return False
             has_attention = "dot_product_attention" in self.program.source
             return not (has_attention and ("xf16" in self.text or "f64" in self.text))
         return not (device.startswith("webgpu") and "f64" in self.text)

@@ -16,6 +16,11 @@ BYTES, F32 = (TIES * 20).astype(np.int8), np.float32
 EXACT = {"precision": "highest", "preferred_element_type": F32}
 
 
+def first_order(module, gradient, *args, **keywords):
+    """JAX refuses any `edge_order`, even the one that it implements."""
+    return gradient(*args, **({} if module.__name__ == "jax" else keywords))
+
+
 def sides(module, x):
     """What partitioning at place 2 decides."""
     return module.numpy.sort(x[:2], 0), x[2], module.numpy.sort(x[3:], 0)
@@ -75,7 +80,7 @@ GROUPS = {
     "sequences": [
         *numpy("diff", M, n=2, axis=0, prepend=1.0, append=M[:1], grad=0),
         *numpy("ediff1d", M, to_end=W, to_begin=1.0, grad=0),
-        *numpy("gradient", M, 0.5, edge_order=1, grad=0),
+        *numpy("gradient", M, 0.5, edge_order=1, grad=0, call=first_order),
         *numpy("gradient", M, np.cumsum(abs(W)), axis=1, grad=0),
         *numpy("trapezoid", M, W, grad=(0, 1)),
         *numpy("trapezoid", M, dx=0.5, axis=0, grad=0),
