@@ -209,7 +209,7 @@ class KernelPrinter(ABC):
         for argument, initial, result in zip(carried, op.iter_args, op.results, strict=True):
             self.variables(argument, self.pieces[initial])
             self.pieces[result] = self.pieces[argument]
-        self.alias(counter, name := self.fresh("i"))
+        self.alias(counter, name := self.fresh("j"))  # Not `i`, or the 33rd would be `i32`.
         start = self.VAR.format(name=name, type="i32")
         head = f"{start} = {self[op.lb]}; {name} < {self[op.ub]}; {name} += {self[op.step]}"
         with self.braces(f"for ({head})"):

@@ -69,14 +69,21 @@ def divide(target: Capabilities, x: Value, y: Value) -> Value:
 
 
 def _is_compound(x: Value, family: tuple[alu.Row, ...]) -> bool:
-    return any(alu.is_op(x, row) for row in (alu.neg, *family))
+    return any(alu.is_op(x, row) for row in (alu.neg, *family)) or _is_scaled(x)
+
+
+def _is_scaled(x: Value) -> bool:
+    """A driver turns x - x * 0.5 into x * 0.5, which differs for -0.0 and for infinities."""
+    return alu.is_op(x, alu.mul) and any(operand.constant is not None for operand in x.operands)
 
 
 def _terms(x: Value, family: tuple[alu.Row, ...], depth: int = 3) -> set[Value | None]:
     """What a sum or a product is made of. Any two constants can be merged, so all are None."""
     terms = {x if x.constant is None else None}
     if depth and _is_compound(x, family):
-        terms.update(*(_terms(operand, family, depth - 1) for operand in x.operands))
+        is_factor = alu.add in family and _is_scaled(x)
+        parts = (operand for operand in x.operands if not is_factor or operand.constant is None)
+        terms.update(*(_terms(part, family, depth - 1) for part in parts))
     return terms
 
 

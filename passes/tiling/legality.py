@@ -139,8 +139,9 @@ class _Checker:
                 f"{name} is fetched ahead, so one tile of `copy` must be all that it keeps",
             )
         _need(
-            not stage.block or (stage.block > 0 and domain.reductions == [value.owner]),
-            f"{name} has a `block`, which is for the result of a kernel's only reduction",
+            not stage.block
+            or (stage.block > 0 and stage.span and domain.reductions == [value.owner]),
+            f"{name} has a `block`, which needs a `span` of a kernel's only reduction",
         )
         cone = domain.cone([value])
         for inner in filter(None, (self.stages.get(domain.positions[op]) for op in cone[:-1])):

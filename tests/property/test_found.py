@@ -46,3 +46,9 @@ def test_a_divisor_whose_reciprocal_is_denormal(device):
     x, y = np.float32([3e38, 1e30, -2e38]), np.float32([3.2e38, 1e38, 9e37])
     np.testing.assert_allclose(sw.jit(lambda x, y: x / y)(x, y), x / y, rtol=3e-7)
     np.testing.assert_allclose(sw.numpy.arctan2(x, y), np.arctan2(x, y), rtol=3e-7)
+
+
+def test_a_difference_with_a_multiple_of_itself(device):
+    y = np.asarray(sw.jit(lambda x: x - x * 0.5)(np.float32([-0.0, np.inf, 3])))
+    np.testing.assert_array_equal(y, [0, np.nan, 1.5])
+    assert not np.signbit(y[0])

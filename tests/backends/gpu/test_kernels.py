@@ -1,12 +1,16 @@
 """Thread-form kernels give on a GPU what they give in the interpreter."""
 
+import re
+
 import numpy as np
 import pytest
 from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.backends.reference import programs
+from stepwell.backends.targets import get_target
 from stepwell.dialects import alu, kernel, loops
 from stepwell.dialects.builder import build, emit, emit_all
+from stepwell.dialects.context import parse
 from stepwell.dialects.replay import function
 from stepwell.dialects.types import BOOL, F32, I8, I32, U16, U32, buffer, scalar, tensor, vector
 
@@ -243,3 +247,12 @@ def test_chromium_accepts_these_shaders(browser_device):
     assert browser_device.complaints() == []
     browser_device.shaders.append({"source": "const x = -3.4028235e38f;", "shuffles": False})
     assert len(browser_device.complaints()) == 1
+
+
+def test_no_loop_counter_is_named_like_a_type():
+    loop = "scf.for %{0} = %zero to %one step %one : i32 {{ scf.yield }}"
+    loops = "\n".join(loop.format(f"counter{n}") for n in range(70))
+    constants = "%zero = alu.constant 0 : i32\n%one = alu.constant 1 : i32"
+    module = parse(f"kernel.func @k form=thread {{\n{constants}\n{loops}\nkernel.end\n}}")
+    for target in ("webgpu", "cuda"):
+        assert not re.search(r"for \(\w+ [iuf](8|16|32|64) ", get_target(target).print(module))

@@ -29,7 +29,7 @@ func.func @main(%x: tensor<512x1024xf32>) -> tensor<512xf32> {
 
 // CHECK-LABEL: // kernel_matmul
 // CHECK:       var<workgroup> s0
-// CHECK:       for (var i0
+// CHECK:       for (var j0
 // CHECK:       = fma(
 // CHECK:       b2[{{.*}}] =
 func.func @main(%a: tensor<256x256xf32>, %b: tensor<256x256xf32>) -> tensor<256x256xf32> {
