@@ -13,7 +13,7 @@ from stepwell.passes.schedule.cpu.chunks import LANES, chunk, chunk_count, lanes
 from stepwell.passes.schedule.domain import Domain, Factor, Product
 from stepwell.passes.schedule.sizes import ceil_div, even_share, round_up
 
-_CACHE_BYTES = 2**25
+_CACHE_BYTES = 2**24
 _PANEL_BYTES = 2**18
 """Packed columns of a product's right side stay in the second-level cache."""
 

@@ -48,7 +48,7 @@ def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
     if len(domain.reductions) == len(domain.reduced) == 1 and first.minor[:1] == first.order[-1:]:
         axes = [replace(factors, serial=1) for factors in first.axes]
         # The blocks' totals are added serially, so there must not be too many.
-        for block in (n for n in (8, 16, 32) if domain.size(domain.reduced) <= 512 * n):
+        for block in (n for n in (16, 32, 8) if domain.size(domain.reduced) <= 512 * n):
             yield from in_blocks(domain, target, axes, first.order, first.order[-1:], block, "none")
     yield first
     others = (choose(domain, target, registers) for registers in (1, 2, 3, 4, 6, 8))
