@@ -67,7 +67,9 @@ class SplitReductions(TargetPass):
 
 def _cpu_parts(length: int, results: int, is_minor: bool, target: Capabilities) -> int:
     if not is_minor and results >= 16:
-        return length // 4096 if length > 16384 else 1
+        # Each core takes whole rows, unless they are long enough to be shared out.
+        is_large = length * results >= 2**18 and length >= 256 and results < 4096
+        return max(length // 4096 if length > 16384 else 1, target.processors if is_large else 1)
     return min(length // 2**15, 64 // results)
 
 
@@ -98,7 +100,8 @@ def _chunk(length: int, parts: int) -> int:
     ideal = length // parts
     counts = range(parts, parts // 2, -1)
     exact = (length // n for n in counts if n > 1 and length % (16 * n) == 0)
-    return next(exact, power_below(ideal))
+    unit = power_below(ideal // 16)
+    return next(exact, ideal // unit * unit)
 
 
 def _split_reduction(x: Value, kind: str, axes: tuple[int, ...], parts: int) -> Value:
