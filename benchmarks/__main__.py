@@ -33,7 +33,7 @@ def parser() -> argparse.ArgumentParser:
         add("--peers", nargs="+", choices=peers, help="only these peers")
         add("--hosts", nargs="+", choices=hosts, help="only the contenders that run in these")
         add("--quick", action="store_true", help=f"no peers, and hosts {QUICK_HOSTS[target]}")
-        add("--untuned", action="store_true", help="the shapes that are never tuned on")
+        add("--untuned", action="store_true", help="odd, skinny, tiny and transposed shapes")
         add("--small", action="store_true", help="miniature shapes, with the CPU in place of CUDA")
         add("--kernels", action="store_true", help="count our launches, and on a GPU time each")
         add("--json", type=Path, metavar="FILE", help="write the results, after every row")

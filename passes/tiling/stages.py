@@ -46,7 +46,9 @@ class _Store:
 class Stages:
     def __init__(self, tiler: Tiler) -> None:
         self.tiler = tiler
-        self._stages = {tiler.domain.ops[s.value].results[0]: s for s in tiler.schedule.stages}
+        self._stages: dict[SSAValue, Stage] = {
+            tiler.domain.ops[s.value].results[0]: s for s in tiler.schedule.stages
+        }
         self._stores: dict[SSAValue, _Store] = {}
         self._slots: dict[object, Expr] = {}
         """The slot that holds a value for the steps of its axes, once it is filled."""
