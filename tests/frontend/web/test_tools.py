@@ -1,5 +1,6 @@
 """An export among a web developer's tools: Vite, TypeScript, Git, and a plain file server."""
 
+import json
 import os
 import shutil
 import socket
@@ -43,8 +44,7 @@ def export(site, factor=2):
 def shown(page, address, device):
     page.goto("about:blank")
     page.goto(f"{address}#{device}")
-    page.wait_for_function("document.body.textContent")
-    return page.inner_text("body")
+    return page.wait_for_function("document.body.textContent").json_value()
 
 
 @pytest.fixture
@@ -59,9 +59,9 @@ def project(tmp_path_factory):
         pytest.skip("cannot find npm; it comes with Node.js")
     folder = export(tmp_path_factory.mktemp("project"))
     (folder / "package.json").write_text('{ "type": "module" }')
-    (folder / "vite.config.js").write_text(
-        f"export default {{ server: {{ headers: {ISOLATION} }} }}"
-    )
+    # A watching Vite reloads the page, some time after a test has moved a file.
+    server = json.dumps({"headers": ISOLATION, "watch": None})
+    (folder / "vite.config.js").write_text(f"export default {{ server: {server} }}")
     packages = ["vite@8", "typescript@7"]
     subprocess.run(["npm", "install", "--ignore-scripts", *packages], cwd=folder, check=True)
     return folder
