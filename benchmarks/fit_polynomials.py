@@ -50,6 +50,9 @@ def rarely_above(r):
 FITS = {
     "EXP": Fit("exp(r)", mp.exp, lambda r: rarely_above(r) / mp.exp(r),
                -0.35, 0.695, {"F32": 7, "F64": 13}, first=1),
+    "EXP_CENTRED": Fit("exp(r), where the nearest power of two is never too large",
+                       mp.exp, lambda r: 1 / mp.exp(r),
+                       -0.3467, 0.3467, {"F32": 6, "F64": 12}, first=1),
     "EXPM1": Fit("(exp(r) - 1 - r) / r^2", lambda r: (mp.expm1(r) - r) / r**2,
                  lambda r: rarely_above(r) * r**2 / mp.expm1(r),
                  -0.35, 0.695, {"F32": 6, "F64": 12}),

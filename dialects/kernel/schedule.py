@@ -25,6 +25,8 @@ class Factors:
     vector: int = 1
     peel: bool = False
     """Whether a last, partial step gets code of its own, so that full steps need no masks."""
+    streams: int = 1
+    """A full step takes its elements from so many equal parts of the axis, in place of one run."""
 
     @property
     def tile(self) -> int:

@@ -71,7 +71,8 @@ def gelu(x: Array, approximate: bool = True) -> Array:
     if not approximate:
         return 0.5 * x * lax.erfc(x * -math.sqrt(0.5))
     # (1 + tanh(u)) / 2 is sigmoid(2u), which costs less and does not cancel in the left tail.
-    return x * sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * (x * x)))
+    slope = math.sqrt(8 / math.pi)
+    return x * sigmoid(x * (slope + 0.044715 * slope * (x * x)))
 
 
 @operation

@@ -66,7 +66,9 @@ class Collectives:
             parts[kept].append(x.register(layout, place))
         totals = [_tree(combine, values) for values in parts.values()]
         digits = [digit for axis in axes for digit in layout.axes[axis] if digit.owner == THREAD]
-        if layout.vector_axis in axes:
+        if layout.vector_axis in axes and not self.owner.target.has_threads:
+            totals = [_butterfly(combine, total, layout.lanes) for total in totals]
+        elif layout.vector_axis in axes:
             totals = [_tree(combine, _lanes(total, layout.lanes)) for total in totals]
         if digits:
             scalars = [lane for total in totals for lane in _lanes(total, reduced.lanes)]
@@ -132,6 +134,14 @@ def _rounds(digits: Sequence[Digit], subgroup_size: int) -> Iterator[Digit]:
 
 def _lanes(x: Value, count: int) -> list[Value]:
     return [kernel.extract(widen(x, count), lane) for lane in range(count)]
+
+
+def _butterfly(combine: Callable[[Value, Value], Value], x: Value, count: int) -> Value:
+    """Combines a vector's lanes by shuffles, since a CPU's scalar `select` may be a branch."""
+    for bit in range(count.bit_length() - 1):
+        lanes = _lanes(x, count)
+        x = combine(x, kernel.pack([lanes[lane ^ 1 << bit] for lane in range(count)]))
+    return kernel.extract(widen(x, count), 0)
 
 
 def _tree(combine: Callable[[Value, Value], Value], values: Sequence[Value]) -> Value:

@@ -42,28 +42,41 @@ def _lowest(dtype: DType) -> float:
     return -FORMATS[dtype].bias * LN2
 
 
-def _nearest_power(target: Capabilities, x: Value) -> tuple[Value, Value]:
-    """n and 2^n, for the whole n nearest to x / ln 2, where x is at least `_lowest`.
+def _nearest_power(
+    target: Capabilities, x: Value, sign: int = 1, *, is_bounded: bool = False
+) -> tuple[Value, Value]:
+    """n and 2^n, for the whole n nearest to ±x / ln 2, where ±x is at least `_lowest`.
 
     Adding a large number rounds to an integer, and leaves the biased exponent in the low bits.
-    Above the greatest exponent n stops growing, so that the polynomial overflows instead.
+    Unless the caller has bounded it, n stops at the greatest exponent, so that the polynomial
+    overflows instead.
     """
     format = FORMATS[x.dtype]
     magic = 1.5 * 2.0**format.fraction + format.bias
-    rounded = opaque(target, at_most(alu.fma(x, 1 / LN2, magic), magic + format.bias))
+    rounded = alu.fma(x, sign / LN2, magic)
+    rounded = opaque(target, rounded if is_bounded else at_most(rounded, magic + format.bias))
     return rounded - magic, as_float(signed(rounded) << format.fraction)
 
 
-def _reduced(target: Capabilities, x: Value) -> tuple[Value, Value]:
-    """r and 2^n such that exp(x) = 2^n exp(r)."""
-    x = at_least(x, _lowest(x.dtype))
-    (n, scale), (high, low) = _nearest_power(target, x), split_ln2(x.dtype)
-    return alu.fma(n, -low, opaque(target, alu.fma(n, -high, x))), scale
+def _reduced(
+    target: Capabilities, x: Value, sign: int = 1, *, is_bounded: bool = False
+) -> tuple[Value, Value]:
+    """r and a power of two p, such that exp(x) = exp(r) p^sign."""
+    x = at_least(x, _lowest(x.dtype)) if sign > 0 else at_most(x, -_lowest(x.dtype))
+    n, scale = _nearest_power(target, x, sign, is_bounded=is_bounded)
+    high, low = split_ln2(x.dtype)
+    return alu.fma(n, -sign * low, opaque(target, alu.fma(n, -sign * high, x))), scale
 
 
 def exp(target: Capabilities, x: Value) -> Value:
     r, scale = _reduced(target, x)
     return keeping_nan(target, x, polynomial(r, coefficients.EXP[x.dtype]) * scale)
+
+
+def exp_of_negative(target: Capabilities, x: Value) -> Value:
+    """A shorter `exp`, for an `x` that is known not to be positive."""
+    r, scale = _reduced(target, x, is_bounded=True)
+    return keeping_nan(target, x, polynomial(r, coefficients.EXP_CENTRED[x.dtype]) * scale)
 
 
 def exp2(target: Capabilities, x: Value) -> Value:
@@ -93,7 +106,12 @@ def expm1(target: Capabilities, x: Value) -> Value:
 
 
 def logistic(target: Capabilities, x: Value) -> Value:
-    return 1 / (1 + (alu.exp(-x) if target.native("exp", x.dtype) else exp(target, -x)))
+    """With exp(x) = e / p, this is e / (e + p). At the lower bound, p has become infinite."""
+    if target.native("exp", x.dtype):
+        return 1 / (1 + alu.exp(-x))
+    r, power = _reduced(target, at_least(x, _lowest(x.dtype) - LN2), -1, is_bounded=True)
+    e = polynomial(r, coefficients.EXP[x.dtype])
+    return keeping_nan(target, x, e / (e + power))
 
 
 def rsqrt(target: Capabilities, x: Value) -> Value:

@@ -18,10 +18,11 @@ from stepwell.dialects import alu
 from stepwell.dialects.builder import Value
 from stepwell.dialects.kernel import KernelOp, broadcast
 from stepwell.dialects.replay import rebuild, replace_body
-from stepwell.dialects.types import F32, category
+from stepwell.dialects.types import category
 from stepwell.passes.base import KernelPass
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.expand import exact, exponential, integers, logarithm, remainder, trigonometry
+from stepwell.passes.expand.shortcuts import shortcut
 
 Expansions: TypeAlias = dict[alu.Row, Callable[..., Value]]
 """Each takes the target, then the row's operands."""
@@ -74,17 +75,6 @@ def legal(target: Capabilities, row: alu.Row, *operands: Value, **params: Any) -
     return broadcast(result, alu.joined([x.type for x in operands], row.returns(dtype)))
 
 
-def _multiply_add(op: Operation, operands: list[Value]) -> Value | None:
-    """a * b + c -> fma(a, b, c),  which a GPU's compiler does by itself, but no Wasm engine."""
-    if type(op) is not alu.add.op_type or operands[0].dtype != F32:
-        return None
-    for original, product, other in zip(op.operands, operands, operands[::-1], strict=True):
-        is_product = type(original.owner) is alu.mul.op_type and alu.is_op(product, alu.mul)
-        if is_product and original.has_one_use() and product.type.size >= other.type.size:
-            return alu.fma(*product.operands, other)
-    return None
-
-
 @dataclass(frozen=True)
 class ExpandMaths(KernelPass):
     """Expands the elementwise ops that the target lacks or gets wrong."""
@@ -93,8 +83,8 @@ class ExpandMaths(KernelPass):
 
     def transform(self, kernel: KernelOp) -> None:
         def rule(op: Operation, operands: list[Value]) -> Value | None:
-            if not self.target.has_threads and (fused := _multiply_add(op, operands)):
-                return fused
+            if not self.target.has_threads and (cheaper := shortcut(self.target, op, operands)):
+                return cheaper
             if isinstance(op, alu.AluOp):
                 return legal(self.target, op.ROW, *operands, **op.params)
             return None

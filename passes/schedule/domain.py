@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from stepwell.dialects import alu, kernel
 from stepwell.dialects.kernel import index as indices
-from stepwell.dialects.kernel.index import LIMIT, Expr, Var
+from stepwell.dialects.kernel.index import LIMIT, Apply, Expr, Var
 from stepwell.dialects.types import F32, Kind, Shape, Type, type_of
 
 
@@ -50,6 +50,12 @@ class Access:
             elif any(axis in _varies_along(var) for var in atom.variables):
                 return None
         return stride
+
+    def periods(self, axis: int) -> list[int]:
+        """The moduli of the remainders of an axis's coordinate that the address has."""
+        along = indices.of(Var(axis, 0, 1))
+        mods = (x for x, _ in self.address.terms if isinstance(x, Apply) and x.operator == "mod")
+        return [x.constant for x in mods if x.inner == along]
 
     def is_contiguous(self, axis: int, width: int = 4, *, aligned: bool = False) -> bool:
         """Whether each run of `width` coordinates along an axis is a run in memory."""

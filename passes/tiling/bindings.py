@@ -31,6 +31,15 @@ class Division:
     def steps(self) -> int:
         return -(-self.extent // self.factors.step)
 
+    def element(self, coordinate: Expr) -> Expr:
+        """The element that the loops visit at a coordinate. Only `streams` makes the two differ."""
+        step, full = self.factors.step, self.extent // self.factors.step
+        if self.factors.streams == 1 or not full:
+            return coordinate
+        piece, last = step // self.factors.streams, full * step - 1
+        x, beyond = coordinate.at_most(last), (coordinate - last).at_least(0)
+        return (x % step // piece * full + x // step) * piece + x % piece + beyond
+
     def threads_only(self) -> Division:
         """A tile of one element for each of the threads along the axis."""
         factors = Factors(subgroup=self.factors.subgroup, lane=self.factors.lane)

@@ -61,6 +61,13 @@ class _Checker:
                 or (own.vector == 1 and own.serial * own.step >= domain.extents[axis]),
                 f"updates may collide along axis {axis}, so one block must take it, with no vector",
             )
+        for axis, own in enumerate(self.axes):
+            is_ordered = axis in domain.colliding or domain.stream is not None or self.is_matrix
+            _need(
+                own.streams == 1 or (own.step % own.streams == 0 and not is_ordered),
+                f"the streams of axis {axis} must divide its step, and be 1 for a scatter, "
+                "for attention and for matrix instructions",
+            )
         self.instruction()
         _need(len(self.stages) == len(schedule.stages), "a value is staged twice")
         for stage in schedule.stages:
@@ -88,7 +95,7 @@ class _Checker:
             else:
                 widths = [1, 2, 4, 8] if U16 in target.storage.values() else [1, 2, 4]
             where = f"of axis {axis} in `{name}`"
-            sizes = (x.serial, x.unroll, x.subgroup, x.register, x.lane, x.vector)
+            sizes = (x.serial, x.unroll, x.subgroup, x.register, x.lane, x.vector, x.streams)
             _need(min(sizes) > 0, f"the factors {where} must be positive")
             _need(x.threads.bit_count() == 1, f"the threads {where} must be a power of two")
             _need(x.vector in widths, f"the vector {where} must be one of {widths}")

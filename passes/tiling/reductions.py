@@ -62,7 +62,8 @@ class Reductions:
         for op, shape in zip(ops, shapes, strict=True):
             type = tiler.tile_type(shape, shape, type_of(op.result).dtype)
             initial.append(alu.constant(identity(op), type))
-        totals = dict(zip(ops, self._sweep(ops, axes, bound, initial, initial), strict=True))
+        with tiler.stages.filled_by(ops, bound):
+            totals = dict(zip(ops, self._sweep(ops, axes, bound, initial, initial), strict=True))
         for op, shape in zip(ops, shapes, strict=True):
             total = totals[op]
             if self._is_pending(op):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -52,6 +53,8 @@ class Stages:
         self._stores: dict[SSAValue, _Store] = {}
         self._slots: dict[object, Expr] = {}
         """The slot that holds a value for the steps of its axes, once it is filled."""
+        self._passing: SSAValue | None = None
+        """The value that the current loop computes, and keeps for later ones."""
         is_deep = all(x.depth > 2 + x.asynchronous for x in self._stages.values())
         is_alone = len(tiler.domain.reductions) == 1
         self.lag = int(tiler.schedule.instruction == "wgmma" and is_alone and is_deep)
@@ -81,6 +84,9 @@ class Stages:
 
     def read(self, value: SSAValue, bound: Bindings) -> Value:
         store = self._stores[value]
+        if value is self._passing:
+            self._write(store, bound, x := self._compute(store, bound), ZERO)
+            return x
         steps = self._steps(store, bound)
         if (key := (value, *steps.values())) not in self._slots:
             with outside(max((step.depth for step in steps.values()), default=0)):
@@ -96,6 +102,29 @@ class Stages:
             return kernel.load(store.memory, address)
         bits = kernel.load(store.memory, address, dtype=U32)
         return halves.decode(self.tiler.target, bits, store.narrow)
+
+    @contextmanager
+    def filled_by(self, ops: Sequence[Reduction], bound: Bindings) -> Iterator[None]:
+        """Lets the loop of these reductions keep a row as it goes, if none has read it yet."""
+        if (store := self._row_of(ops, bound)) is not None:
+            key = (store.value, *self._steps(store, bound).values())
+            if key not in self._slots:
+                self._passing, self._slots[key] = store.value, ZERO
+        yield
+        self._passing = None
+
+    def _row_of(self, ops: Sequence[Reduction], bound: Bindings) -> _Store | None:
+        """A lone thread's only stage, if a loop visits just the elements that it keeps."""
+        tiler, axes = self.tiler, ops[0].axes.data
+        if tiler.threads > 1 or tiler.domain.products or len(self._stores) != 1:
+            return None
+        (store,) = self._stores.values()
+        others = {*store.stage.order} - {*axes}
+        is_row = store.stage.span == axes and store.value.owner in tiler.domain.cone(
+            x for op in ops for x in op.operands
+        )
+        is_whole = all(a in bound and tiler.schedule.axes[a].unroll == 1 for a in others)
+        return store if is_row and is_whole and type_of(store.value).dtype != BOOL else None
 
     def pipelined(self, operands: Iterable[SSAValue], division: Division) -> list[SSAValue]:
         """The values that are fetched ahead in a loop over an axis, of those that these need."""

@@ -208,7 +208,9 @@ class Tiler:
         dtype = type_of(op.results[0]).dtype
         if isinstance(op, kernel.IotaOp):
             (binding,) = bound.values()
-            coordinate = binding.coordinate(self.rank)
+            coordinate = self.divisions[binding.division.axis].element(
+                binding.coordinate(self.rank)
+            )
             last = binding.division.extent - 1
             return coordinate.at_most(last) if self._is_clamped(binding) else coordinate
         if isinstance(op, kernel.FormulaOp):

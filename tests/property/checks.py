@@ -87,7 +87,12 @@ class Trial:
             import jax
 
             with jax.enable_x64(self.program.x64), jax.default_device(jax.devices("cpu")[0]):
-                actual = self.jit(jax)(*self.arguments)
+                try:
+                    actual = jax.block_until_ready(self.jit(jax)(*self.arguments))
+                except jax.errors.JaxRuntimeError as error:
+                    if str(error).startswith("UNIMPLEMENTED"):  # Such as some products of bf16.
+                        return None
+                    raise
             return _compare(actual, self.enclose(for_jax=True), signed_zeros=False)
         with _scheduling(run) as device, sw.default_device(device), sw.enable_x64(self.program.x64):
             return _compare(self.jit(sw)(*sw.device_put(self.arguments)), self.expected)

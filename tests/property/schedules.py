@@ -17,6 +17,7 @@ NUMBERS = {
     "register": (1, 2, 3, 4),
     "lane": (1, 2, 4, 8, 32, 64),
     "vector": (1, 2, 4, 8),
+    "streams": (1, 2, 3, 4),
     "padding": (0, 1, 4, 8),
     "block": (0, 1, 3),
     "depth": (1, 2, 3, 4),

@@ -14,6 +14,7 @@ from stepwell.passes.schedule.domain import Domain, Factor, Product
 from stepwell.passes.schedule.sizes import ceil_div, even_share, round_up
 
 _CACHE_BYTES = 2**24
+_LONGEST_PERIOD = 8
 _PANEL_BYTES = 2**18
 """Packed columns of a product's right side stay in the second-level cache."""
 
@@ -40,14 +41,17 @@ def _outer_products(
     domain: Domain, target: Capabilities, row: int | None, column: int
 ) -> Iterator[Schedule]:
     """Vectors run along the columns."""
-    rows, depths = 1 if row is None else domain.extents[row], {p.depth for p in domain.products}
+    rows = 1 if row is None else domain.extents[row]
     axes = [Factors()] * len(domain.extents)
     tall, wide = _register_tile(rows, ceil_div(domain.extents[column], LANES), domain, target)
     axes[column] = Factors(register=wide, vector=lanes_along(domain, column))
     if row is not None:
-        axes[row] = Factors(register=tall)
-    for depth in depths:
-        axes[depth] = Factors(unroll=min(target.unroll, domain.extents[depth]), peel=True)
+        # A last, short strip gets code of its own if its idle rows would cost much.
+        idle = -rows % tall * domain.work // rows
+        axes[row] = Factors(register=tall, peel=idle > max(domain.work // 64, 2**18))
+    for each in domain.products:
+        unroll = _period(each) or min(target.unroll, domain.extents[each.depth])
+        axes[each.depth] = Factors(unroll=unroll, peel=True)
     order = [axis for axis in domain.parallel if axis not in (row, column)]
     order += [axis for axis in (row, column) if axis is not None]
 
@@ -67,12 +71,16 @@ def _by_rows(
     """With few rows, memory bounds the time: the right side is read in order, and not packed."""
     column, axes = order[-1], axes.copy()
     rows = [axis for axis in (product.row, product.column) if axis not in (None, column)]
-    # From main memory, one stream comes quicker than several.
-    is_far = not rows and 4 * domain.size([column, product.depth]) > _CACHE_BYTES
-    for length in (1, 8, 16) if is_far else (8, 16, 1):
-        axes[product.depth] = Factors(unroll=min(length, target.unroll), peel=True)
-        block = length // axes[product.depth].unroll
-        spanned = [axis for axis in order if axis in (column, *rows)]
+    spanned = [axis for axis in order if axis in (column, *rows)]
+    is_far = 4 * domain.size({*order, product.depth} - {*rows}) > _CACHE_BYTES
+    in_streams = [
+        (Factors(unroll=n, streams=n, peel=True), 1)
+        for n in ((4, 8) if is_far and domain.size(rows) <= 4 else (8, 4))
+    ]
+    # Arithmetic bounds several strips, so their sums stay in registers for longer.
+    in_order = [(axes[product.depth], max(n // axes[product.depth].unroll, 1)) for n in (16, 8)]
+    for factors, block in in_streams + in_order if domain.size(rows) <= 8 else in_order:
+        axes[product.depth] = factors
         yield from streaming.in_blocks(domain, target, axes, order, spanned, block, "outer")
 
 
@@ -85,20 +93,25 @@ def _on_panels(
     column: int,
 ) -> Iterator[Schedule]:
     axes, extents = axes.copy(), domain.extents
-    panel = 4 * axes[column].tile * sum(round_up(extents[p.depth], 16) for p in domain.products)
+    tile = axes[column].tile
+    panel = 4 * tile * sum(round_up(extents[p.depth], 16) for p in domain.products)
     if 2 * panel > target.shared_bytes:
         return
     panels, strips = (ceil_div(extents[axis], axes[axis].tile) for axis in (column, row))
     chunks = ceil_div(chunk_count(domain, target), domain.size(order[:-2]))
-    kept = even_share(panels, min(_PANEL_BYTES // panel, max(panels // chunks, 8)))
+    sides = [(x, x.lhs, x.rhs) if row in x.lhs.axes else (x, x.rhs, x.lhs) for x in domain.products]
+    # While the left side stays in the cache too, a line's width of the right is enough to keep.
+    is_near = extents[row] * panel <= tile * 4 * _PANEL_BYTES
+    is_near &= not any(_is_awkward(left, x) for x, left, _ in sides)
+    wanted = ceil_div(16, tile) if is_near else max(panels // chunks, 8)
+    kept = even_share(panels, min(_PANEL_BYTES // panel, wanted))
     parts = min(ceil_div(chunks, ceil_div(panels, kept)), ceil_div(extents[row], 128))
     axes[column] = replace(axes[column], serial=kept)
     axes[row] = replace(axes[row], serial=ceil_div(strips, parts))
     for is_usual in (True, False):
         stages = {}
-        for each in domain.products:
-            left, right = (each.lhs, each.rhs) if row in each.lhs.axes else (each.rhs, each.lhs)
-            if _should_pack_strip(left, each.depth, kept) == is_usual:
+        for each, left, right in sides:
+            if (kept > 1 and _is_awkward(left, each)) == is_usual:
                 stages[left.position] = _packed(left, axes, row, each.depth, (each.depth,))
             stages[right.position] = _packed(right, axes, column, each.depth, (column, each.depth))
         yield Schedule(tuple(axes), tuple(order), (column,), "outer", tuple(stages.values()))
@@ -111,9 +124,27 @@ def _should_transpose(domain: Domain, product: Product) -> bool:
         return column is None
     if min(domain.extents[row], domain.extents[column]) < LANES:
         return domain.extents[row] > domain.extents[column]
+    for side, own, other in ((product.lhs, row, column), (product.rhs, column, row)):
+        if _period(product) and not side.is_contiguous(own) and _is_windows(side, own):
+            # Strided windows are packed lane by lane. It may take fewer moves to pack the filters
+            # so, and to store the results so.
+            many, few, depth = (domain.extents[axis] for axis in (own, other, product.depth))
+            if 2 * few * (depth + many) < many * depth:
+                return other == row
     outer = [access for access in domain.accesses if {row, column} <= set(access.axes)]
     ranking = domain.by_contiguity(outer)
     return ranking.index(row) < ranking.index(column)
+
+
+def _is_windows(side: Factor, axis: int) -> bool:
+    return any(load.stride(axis) is None for load in side.loads)
+
+
+def _period(product: Product) -> int:
+    """A convolution's window width, or 0. Unrolled by that, its addresses need less dividing."""
+    loads = product.lhs.loads + product.rhs.loads
+    widths = [width for load in loads for width in load.periods(product.depth)]
+    return min(widths) if widths and min(widths) <= _LONGEST_PERIOD else 0
 
 
 def _register_tile(
@@ -127,11 +158,11 @@ def _register_tile(
     return tall, even_share(vectors, min(budget // tall, 8 if tall == 1 else 3))
 
 
-def _should_pack_strip(side: Factor, depth: int, reuse: int) -> bool:
+def _is_awkward(side: Factor, product: Product) -> bool:
     """Whether a product's left side is too costly or too scattered to be read in place."""
-    strides = [load.stride(depth) for load in side.loads]
-    is_scattered = any(stride is None or abs(stride) >= 64 for stride in strides)
-    return reuse > 1 and (side.cost > 0 or is_scattered)
+    strides = [load.stride(product.depth) for load in side.loads]
+    is_scattered = any(not _period(product) if x is None else abs(x) >= 64 for x in strides)
+    return side.cost > 0 or is_scattered
 
 
 def _packed(
@@ -146,7 +177,9 @@ def _packed(
         copy[across] = Factors(register=tile)
     order = (*(axis for axis in side.axes if axis not in (across, depth)), depth, across)
     # Where neighbours across are found by dividing, that is done once, outside the inner loop.
-    is_irregular = any(load.stride(across) is None for load in side.loads)
+    is_irregular = _is_windows(side, across)
+    if _is_windows(side, depth):
+        copy[depth] = Factors(register=axes[depth].unroll)
     minor = (depth, across) if side.is_contiguous(depth) or is_irregular else (across, depth)
     return Stage(side.position, tuple(copy), order, minor, span)
 
@@ -158,7 +191,8 @@ def _inner_products(domain: Domain, target: Capabilities) -> Schedule:
     sides = [axis for axis in (product.row, product.column) if axis is not None]
     for axis in sorted(sides, key=domain.extents.__getitem__):
         registers = even_share(domain.extents[axis], min(budget, 4))
-        axes[axis], budget = Factors(register=registers), budget // registers
+        streams = registers if streaming.is_large(domain) else 1
+        axes[axis], budget = Factors(register=registers, streams=streams), budget // registers
     depths = [op.axes.data[-1] for op in domain.reductions if isinstance(op, kernel.ContractOp)]
     for depth in depths:
         lanes = lanes_along(domain, depth)

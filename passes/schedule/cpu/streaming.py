@@ -10,9 +10,11 @@ from stepwell.dialects.kernel.schedule import Factors, Schedule, Stage
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.cpu.chunks import LANES, chunk, lanes_along
 from stepwell.passes.schedule.domain import Domain, axes_of
-from stepwell.passes.schedule.sizes import ceil_div
+from stepwell.passes.schedule.sizes import ceil_div, even_share
 
 _ROW_BYTES = 2**16
+_LIGHT = 20
+"""Memory bounds a kernel with no more arithmetic ops than this."""
 
 
 def choose(domain: Domain, target: Capabilities, registers: int = 0) -> Schedule:
@@ -28,9 +30,9 @@ def choose(domain: Domain, target: Capabilities, registers: int = 0) -> Schedule
         costly = len(domain.arithmetic) > 24 + 24 * len(domain.reductions)
         if domain.reduced and inner in domain.parallel:
             registers = registers or max(8 // len(domain.reductions) // (1 + costly), 1)
-        registers = registers or (
-            1 if len(domain.arithmetic) > 200 else 2 if len(domain.arithmetic) > 64 else 4
-        )
+        elif not registers and (streams := _row_streams(domain, order)) > 1:
+            axes[order[-1]], registers = Factors(register=streams, streams=streams), 2
+        registers = registers or _registers(domain, inner)
         registers = min(registers, ceil_div(extent, lanes))
         axes[inner] = Factors(register=registers, vector=lanes, peel=True)
     blocked = _transposed_axis(domain, minor[0]) if minor and not domain.reduced else None
@@ -43,13 +45,38 @@ def choose(domain: Domain, target: Capabilities, registers: int = 0) -> Schedule
     return Schedule(tuple(axes), tuple(order), tuple(minor), stages=stages)
 
 
+def _registers(domain: Domain, inner: int) -> int:
+    """Enough vectors to hide latencies, and not so many that the sums or the constants spill."""
+    count = len(domain.arithmetic)
+    if count > 64:
+        return 1 if count > 200 else 2
+    return 3 if count > _LIGHT and domain.reduced and domain.extents[inner] > 128 else 4
+
+
+def is_large(domain: Domain) -> bool:
+    """Whether a kernel's data is likely to come from beyond the second-level cache."""
+    return max(domain.size(x.axes) * x.itemsize for x in domain.accesses) > 2**21
+
+
+def _row_streams(domain: Domain, order: Sequence[int]) -> int:
+    """How many distant rows to reduce at once: a core fetches a few long streams fastest."""
+    if not (domain.reduced and order and is_large(domain)) or domain.colliding:
+        return 1
+    if len(domain.arithmetic) > _LIGHT or domain.extents[order[-1]] < 16:
+        return 1
+    whole = [x for x in domain.accesses if len(x.axes) == len(domain.extents)]
+    return even_share(domain.extents[order[-1]], 4 // max(len(whole), 1))
+
+
 def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
     first = choose(domain, target)
     if len(domain.reductions) == len(domain.reduced) == 1 and first.minor[:1] == first.order[-1:]:
         axes = [replace(factors, serial=1) for factors in first.axes]
         # The blocks' totals are added serially, so there must not be too many.
-        for block in (n for n in (16, 32, 8) if domain.size(domain.reduced) <= 512 * n):
-            yield from in_blocks(domain, target, axes, first.order, first.order[-1:], block, "none")
+        (summed,), order = domain.reduced, first.order
+        axes[summed] = Factors(unroll=8, streams=1 if domain.colliding else 8, peel=True)
+        for block in (n for n in (1, 2, 4) if domain.extents[summed] <= 512 * 8 * n):
+            yield from in_blocks(domain, target, axes, order, order[-1:], block, "none")
     yield first
     others = (choose(domain, target, registers) for registers in (1, 2, 3, 4, 6, 8))
     yield from dict.fromkeys(other for other in others if other != first)

@@ -19,7 +19,7 @@ func.func @main(%x: tensor<65536xf32>, %y: tensor<65536xf32>) -> tensor<65536xf3
 // CHECK-NOT:   extract_lane
 // CHECK:       f32x4.add
 // CHECK:       br_if
-// CHECK:       f32x4.extract_lane
+// CHECK:       i8x16.shuffle
 // CHECK:       f32.store
 func.func @main(%x: tensor<512x1024xf32>) -> tensor<512xf32> {
   %0 = tensor.reduce %x kind=add axes=[1] : tensor<512xf32>

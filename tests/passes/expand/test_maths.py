@@ -223,7 +223,7 @@ def test_conversions(machine, dtype):
     ("row", "constants", "dtype", "count"),
     [
         (alu.exp, (), F32, 16),
-        (alu.logistic, (), F32, 19),
+        (alu.logistic, (), F32, 17),
         (alu.tanh, (), F32, 17),
         (alu.erf, (), F32, 19),
         (alu.max_, (0,), F32, 2),
