@@ -48,7 +48,8 @@ class Capabilities:
     """The buffer element types on which a combining store can be atomic."""
 
     instructions: frozenset[str] = frozenset()
-    """Which of `narrow` (with `widen`), `copy_async`, `prefetch`, `mma` and `wgmma` it has."""
+    """Which it has of `narrow` (with `widen`), `multiply_pairs`, `copy_async`, `prefetch`, `mma`
+    and `wgmma`."""
 
     # Buffers.
     max_buffers: int

@@ -64,6 +64,13 @@ def product(
     return tensor.dot_general(lhs, rhs, *axes, precision=op.precision.data, dtype=dtype)
 
 
+def repeats(value: SSAValue) -> bool:
+    """Whether a value is a view of fewer elements, as a convolution's windows are."""
+    if not isinstance(op := value.owner, tensor.ViewOp):
+        return False
+    return type_of(op.x).size < type_of(value).size or repeats(op.x)
+
+
 def in_attention(function: FuncOp, target: Capabilities) -> set[Operation]:
     """The ops that fusion will stream, and that must therefore keep their form."""
     streamed = streams.find(list(function.walk()), target)

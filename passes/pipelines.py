@@ -16,6 +16,7 @@ from stepwell.passes.inline import Inline
 from stepwell.passes.legalise import LegaliseTypes
 from stepwell.passes.memory import PlanMemory
 from stepwell.passes.merge_launches import MergeLaunches
+from stepwell.passes.pairing import PairFactors
 from stepwell.passes.prefetch import Prefetch
 from stepwell.passes.repack import RepackFactors
 from stepwell.passes.schedule import ChooseSchedules
@@ -33,6 +34,7 @@ def lowering(target: Capabilities) -> list[ModulePass]:
         Simplify(),
         Decompose(target),
         LegaliseTypes(target),
+        PairFactors(target),
         RepackFactors(target),
         SplitReductions(target),
         # Kernels and a host program.

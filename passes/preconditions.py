@@ -23,12 +23,16 @@ from stepwell.passes.fusion import Fuse
 from stepwell.passes.inline import STEERING, Transform
 from stepwell.passes.legalise import LegaliseTypes
 from stepwell.passes.legalise.sweep import split_types
+from stepwell.passes.pairing import PairFactors
 from stepwell.passes.repack import RepackFactors
 from stepwell.passes.schedule.domain import Domain
 from stepwell.passes.split_reductions import SplitReductions
 from stepwell.passes.tiling import Tile, legality
 
-_ON_TENSORS = (Transform, Decompose, LegaliseTypes, RepackFactors, SplitReductions, Fuse, Bufferise)
+_ON_TENSORS = (
+    *(Transform, Decompose, LegaliseTypes),
+    *(PairFactors, RepackFactors, SplitReductions, Fuse, Bufferise),
+)
 _DECOMPOSED = (tensor.ConvOp, tensor.CumulativeOp, tensor.ScanOp, tensor.SortOp)
 _FUSED = (
     *(alu.AluOp, tensor.IotaOp, tensor.ViewOp, tensor.PadOp, tensor.ConcatenateOp),

@@ -18,6 +18,7 @@ from stepwell.passes.inline import Inline
 from stepwell.passes.legalise import LegaliseTypes
 from stepwell.passes.memory import PlanMemory
 from stepwell.passes.merge_launches import MergeLaunches
+from stepwell.passes.pairing import PairFactors
 from stepwell.passes.prefetch import Prefetch
 from stepwell.passes.repack import RepackFactors
 from stepwell.passes.schedule import ChooseSchedules
@@ -41,6 +42,7 @@ PASSES: list[type[ModulePass]] = [
     Jvp,
     LegaliseTypes,
     MergeLaunches,
+    PairFactors,
     PlanMemory,
     Prefetch,
     RepackFactors,

@@ -8,7 +8,7 @@ from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from stepwell.dialects import tensor
 from stepwell.dialects.builder import Value, emit
@@ -55,17 +55,10 @@ class RepackFactors(TargetPass):
             return best_split(problem._replace(is_awkward=(left, right)), self.target)[0] + copying
 
         options = (
-            (False, True) if is_awkward and not _repeats(x) else (False,)
+            (False, True) if is_awkward and not contractions.repeats(x) else (False,)
             for is_awkward, x in zip(awkward, op.operands, strict=True)
         )
         return min(itertools.product(*options), key=time)
-
-
-def _repeats(value: SSAValue) -> bool:
-    """Whether a value is a view of fewer elements, as a convolution's windows are."""
-    if not isinstance(op := value.owner, tensor.ViewOp):
-        return False
-    return type_of(op.x).size < type_of(value).size or _repeats(op.x)
 
 
 def _repack(

@@ -14,7 +14,7 @@ from stepwell.backends.reference import matrices, tensors
 from stepwell.backends.reference.blocks import Blocks, Checks, KernelFault
 from stepwell.backends.reference.races import Access
 from stepwell.backends.reference.tensors import Array
-from stepwell.dialects import alu, kernel
+from stepwell.dialects import alu, kernel, tensor
 from stepwell.dialects.op import yielded
 from stepwell.dialects.types import I32, I64, Kind, type_of
 
@@ -193,11 +193,18 @@ def _contract(
     wide = tensors.widened(total)
     axes = string.ascii_letters[: total.ndim]
     kept = "".join(letter for axis, letter in enumerate(axes) if axis not in op.axes.data)
-    product = np.einsum(f"{axes},{axes}->{kept}", lhs.astype(wide.dtype), rhs.astype(wide.dtype))
+    factors = tensors.factors(lhs.astype(wide.dtype), rhs.astype(wide.dtype), op.precision.data)
+    product = sum(np.einsum(f"{axes},{axes}->{kept}", *pair) for pair in factors)
     product = np.expand_dims(product, op.axes.data)
     others = [(0, n - 1 if axis in op.axes.data else 0) for axis, n in enumerate(total.shape)]
     result: Array = wide + np.pad(product, others)
     return result.astype(total.dtype)
+
+
+def _multiply_pairs(machine: Machine, op: Operation, lhs: Array, rhs: Array) -> Array:
+    low, high = (x * y for x, y in tensors.factors(lhs, rhs, tensor.PAIRS))
+    total: Array = low + high
+    return total
 
 
 def _shuffle(machine: Machine, op: kernel.ShuffleOp, x: Array) -> Array:
@@ -225,6 +232,7 @@ MEANINGS: dict[type[Operation], Callable[..., Any]] = {
     kernel.TestOp: lambda machine, op, *inputs: _formula(machine, op, *inputs) >= 0,
     kernel.ReduceOp: _reduce,
     kernel.ContractOp: _contract,
+    kernel.MultiplyPairsOp: _multiply_pairs,
     kernel.SupportOp: lambda machine, op, test: None,
     kernel.ThreadIdOp: lambda machine, op: machine.threads.astype(I32),
     kernel.BarrierOp: Machine.barrier,

@@ -166,7 +166,15 @@ def _dot(lhs: Array, rhs: Array, *, dtype: DType, precision: str, **axes: Shape)
     left = matrices(lhs, axes["lhs_batch"], rows, axes["lhs_contract"])
     right = matrices(rhs, axes["rhs_batch"], axes["rhs_contract"], columns)
     shape = [lhs.shape[axis] for axis in axes["lhs_batch"] + rows] + [rhs.shape[a] for a in columns]
-    return np.reshape(left @ right, shape)
+    return np.reshape(sum(x @ y for x, y in factors(left, right, precision)), shape)
+
+
+def factors(lhs: Array, rhs: Array, precision: str) -> list[tuple[Array, Array]]:
+    """What a contraction multiplies: its operands, or else their low and their high halves."""
+    if precision != tensor.PAIRS:
+        return [(lhs, rhs)]
+    low = (x.astype(np.int16).astype(x.dtype) for x in (lhs, rhs))
+    return [(next(low), next(low)), (lhs >> 16, rhs >> 16)]
 
 
 def _conv(x: Array, filters: Array, *, dtype: DType, precision: str, **lists: Shape) -> Array:

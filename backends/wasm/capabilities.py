@@ -20,6 +20,7 @@ WASM = Capabilities(
     unroll=8,
     defers_arithmetic=True,
     aligned_vectors=False,
+    instructions=frozenset(["multiply_pairs"]),
     max_buffers=32,
     propose_schedules=cpu.propose,
 )

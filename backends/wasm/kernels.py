@@ -180,6 +180,8 @@ class KernelPrinter:
                     return text
                 result = f"(result {spelling.value_type(type)})"
                 return f"(if {result} {self.texts[op.mask]} (then {text}) (else {self.zero(type)}))"
+            case kernel.MultiplyPairsOp():
+                return self.fill(spelling.multiply_pairs(type), op.operands)
             case kernel.BroadcastOp():
                 return self.pack([op.x] * type.size, type)
             case kernel.PackOp():

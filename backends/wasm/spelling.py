@@ -61,6 +61,12 @@ def shuffle(x: str, y: str, lanes: list[int]) -> str:
     return f"(i8x16.shuffle {picks} {x} {y})"
 
 
+def multiply_pairs(type: Type) -> str:
+    if type.kind is Kind.VECTOR:
+        return "(i32x4.dot_i16x8_s {0} {1})"
+    return "(i32x4.extract_lane 0 (i32x4.dot_i16x8_s (i32x4.splat {0}) (i32x4.splat {1})))"
+
+
 def load(stored: DType, type: Type, offset: str, address: str) -> str:
     bits, sign = 8 * stored.itemsize, _sign(stored)
     if type.kind is Kind.SCALAR:

@@ -1,4 +1,4 @@
-"""Instructions that convert between f32 and the bits of a 16-bit float."""
+"""Instructions on the 16-bit halves of words."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from xdsl.traits import Pure
 from stepwell.dialects import alu
 from stepwell.dialects.op import Op, require
 from stepwell.dialects.params import Name
-from stepwell.dialects.types import BF16, F16, F32, U32, Type
+from stepwell.dialects.types import BF16, F16, F32, I32, U32, Type
 
-__all__ = ["HALVES", "NarrowOp", "WidenOp"]
+__all__ = ["HALVES", "MultiplyPairsOp", "NarrowOp", "WidenOp"]
 
 HALVES = {"f16": F16, "bf16": BF16}
 
@@ -52,3 +52,22 @@ class WidenOp(Op):
     def infer(word: Type) -> Type:
         require(word.dtype == U32, "(C1) expected u32, got {}", word)
         return word.with_dtype(F32)
+
+
+@irdl_op_definition
+class MultiplyPairsOp(Op):
+    """The product of two words' low halves plus that of their high halves, all signed.
+
+    (C1) The operands are of i32.
+    """
+
+    name = "kernel.multiply_pairs"
+    lhs = operand_def()
+    rhs = operand_def()
+    result = result_def()
+    traits = traits_def(Pure())
+
+    @staticmethod
+    def infer(lhs: Type, rhs: Type) -> Type:
+        require(lhs.dtype == rhs.dtype == I32, "(C1) expected i32, got {} and {}", lhs, rhs)
+        return alu.joined([lhs, rhs], I32)

@@ -47,7 +47,7 @@ class Collectives:
             for place, partial in sums.items():
                 at = tuple(along.get(axis, i) for axis, i in enumerate(place))
                 factors = lhs.register(layout, at), rhs.register(layout, at)
-                sums[place] = multiply_add(*alike([*factors, partial]))
+                sums[place] = multiply_add(op, *alike([*factors, partial]))
             if self.owner.target.defers_arithmetic:
                 sums = dict(zip(sums, emit_all(kernel.FenceOp, [*sums.values()]), strict=True))
         return Fragment(layout, sums)

@@ -97,6 +97,8 @@ def outer_product(
     contracted = axes["lhs_contract"]
     if any(lhs.shape[axis] != 1 for axis in contracted) or dtype.itemsize < lhs.dtype.itemsize:
         return None
+    if precision == tensor.PAIRS:
+        return None
     lhs, rhs = (again(alu.convert(x, dtype=dtype)) for x in (lhs, rhs))
     x, y = factors(lhs, rhs, again, **axes)
     shape = x.shape[: x.rank - len(contracted)]

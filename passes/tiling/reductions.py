@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
-from stepwell.dialects import alu, kernel, loops
+from stepwell.dialects import alu, kernel, loops, tensor
 from stepwell.dialects.builder import Value, builder, emit
 from stepwell.dialects.kernel.index import ZERO, Expr
 from stepwell.dialects.types import category, type_of
@@ -165,7 +165,7 @@ class Reductions:
         lhs, rhs = (self._padded(op, x, 0, bound) for x in (op.lhs, op.rhs))
         builder.location = op.location
         if not self._uses_instruction(op):
-            return multiply_add(lhs, rhs, total)
+            return multiply_add(op, lhs, rhs, total)
         shape = self.accumulator(op, bound)
         layouts = [tiler.layout(axes_of(x), bound) for x in (op.lhs, op.rhs)]
         if self.instruction != "outer":
@@ -192,7 +192,9 @@ class Reductions:
         return alu.select(self.tiler.inside(op.axes.data, bound), x, alu.constant_like(fill, x))
 
 
-def multiply_add(x: Value, y: Value, total: Value) -> Value:
+def multiply_add(op: kernel.ContractOp, x: Value, y: Value, total: Value) -> Value:
+    if op.precision.data == tensor.PAIRS:
+        return emit(kernel.MultiplyPairsOp, x, y) + total
     return alu.fma(x, y, total) if category(total.dtype) == "f" else x * y + total
 
 

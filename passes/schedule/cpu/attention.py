@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from xdsl.ir import Operation
@@ -10,8 +11,9 @@ from stepwell.dialects import kernel
 from stepwell.dialects.kernel.schedule import Factors, Schedule, Stage
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.cpu.chunks import chunk, lanes_along
+from stepwell.passes.schedule.cpu.products import PANEL_BYTES, packed
 from stepwell.passes.schedule.domain import Domain, axes_of
-from stepwell.passes.schedule.sizes import even_share
+from stepwell.passes.schedule.sizes import even_share, round_up
 
 
 def choose(domain: Domain, stream: int, target: Capabilities) -> Schedule:
@@ -22,7 +24,7 @@ def choose(domain: Domain, stream: int, target: Capabilities) -> Schedule:
     tall = target.accumulators // 2
     axes[stream] = Factors(unroll=tall, peel=True)
     for axis in domain.features:
-        axes[axis] = Factors(register=even_share(extents[axis], tall))
+        axes[axis] = Factors(register=even_share(extents[axis], tall), peel=True)
     heads = [axis for axis in domain.reduced if axis != stream]
     for axis in heads:
         axes[axis] = Factors(unroll=min(target.unroll, extents[axis]), peel=True)
@@ -49,6 +51,23 @@ def choose(domain: Domain, stream: int, target: Capabilities) -> Schedule:
         side = product.lhs if row in product.lhs.axes else product.rhs
         stages[side.position] = kept(side.position, product.depth)
     stages |= {position: kept(position, stream) for position in early}
-    if 4 * axes[row].tile * extents[stream] * len(stages) > target.shared_bytes:
+    room = target.shared_bytes - 4 * axes[row].tile * extents[stream] * len(stages)
+    if room < 0:
         stages = {position: x for position, x in stages.items() if stream not in x.span}
+    elif axes[row].serial >= 8:
+        stages |= _packed_values(domain, axes, row, stream, room)
     return Schedule(tuple(axes), tuple(order), (row,), "outer", tuple(stages.values()))
+
+
+def _packed_values(
+    domain: Domain, axes: list[Factors], row: int, stream: int, room: int
+) -> dict[int, Stage]:
+    """Values that outgrow the cache as they lie are packed, once for all of a block's strips."""
+    sides = [x.rhs if row in x.lhs.axes else x.lhs for x in domain.products if x.depth == stream]
+    if len(sides) != 1 or len(domain.features) != 1:
+        return {}
+    (side,), (feature,) = sides, domain.features
+    size = 4 * math.prod(round_up(domain.extents[a], axes[a].step) for a in (stream, feature))
+    if not PANEL_BYTES < size < room * 7 // 8 or {stream, feature} - {*side.axes}:
+        return {}
+    return {side.position: packed(side, axes, feature, stream, (feature, stream))}

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from stepwell.dialects import kernel
 from stepwell.dialects.kernel.schedule import Factors, Schedule, Stage
+from stepwell.dialects.types import category, type_of
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.cpu import streaming
 from stepwell.passes.schedule.cpu.chunks import LANES, chunk, chunk_count, lanes_along
@@ -15,7 +16,7 @@ from stepwell.passes.schedule.sizes import ceil_div, even_share, round_up
 
 _CACHE_BYTES = 2**24
 _LONGEST_PERIOD = 8
-_PANEL_BYTES = 2**18
+PANEL_BYTES = 2**18
 """Packed columns of a product's right side stay in the second-level cache."""
 
 
@@ -101,10 +102,10 @@ def _on_panels(
     chunks = ceil_div(chunk_count(domain, target), domain.size(order[:-2]))
     sides = [(x, x.lhs, x.rhs) if row in x.lhs.axes else (x, x.rhs, x.lhs) for x in domain.products]
     # While the left side stays in the cache too, a line's width of the right is enough to keep.
-    is_near = extents[row] * panel <= tile * 4 * _PANEL_BYTES
+    is_near = extents[row] * panel <= tile * 4 * PANEL_BYTES
     is_near &= not any(_is_awkward(left, x) for x, left, _ in sides)
     wanted = ceil_div(16, tile) if is_near else max(panels // chunks, 8)
-    kept = even_share(panels, min(_PANEL_BYTES // panel, wanted))
+    kept = even_share(panels, min(PANEL_BYTES // panel, wanted))
     parts = min(ceil_div(chunks, ceil_div(panels, kept)), ceil_div(extents[row], 128))
     axes[column] = replace(axes[column], serial=kept)
     axes[row] = replace(axes[row], serial=ceil_div(strips, parts))
@@ -112,8 +113,8 @@ def _on_panels(
         stages = {}
         for each, left, right in sides:
             if (kept > 1 and _is_awkward(left, each)) == is_usual:
-                stages[left.position] = _packed(left, axes, row, each.depth, (each.depth,))
-            stages[right.position] = _packed(right, axes, column, each.depth, (column, each.depth))
+                stages[left.position] = packed(left, axes, row, each.depth, (each.depth,))
+            stages[right.position] = packed(right, axes, column, each.depth, (column, each.depth))
         yield Schedule(tuple(axes), tuple(order), (column,), "outer", tuple(stages.values()))
 
 
@@ -151,7 +152,10 @@ def _register_tile(
     rows: int, vectors: int, domain: Domain, target: Capabilities
 ) -> tuple[int, int]:
     """The rows, and the vectors in each, that are accumulated in registers."""
-    budget = max(target.accumulators // len(domain.products), 1)
+    # Without a fused multiply-add, each product passes through a register of its own.
+    is_fused = category(type_of(domain.products[0].op.result).dtype) == "f"
+    budget = target.accumulators if is_fused else min(target.accumulators, 10)
+    budget = max(budget // len(domain.products), 1)
     if vectors == 1:
         return even_share(rows, min(budget, 8)), 1
     tall = even_share(rows, max(budget // 2, 1))
@@ -165,7 +169,7 @@ def _is_awkward(side: Factor, product: Product) -> bool:
     return side.cost > 0 or is_scattered
 
 
-def _packed(
+def packed(
     side: Factor, axes: Sequence[Factors], across: int, depth: int, span: tuple[int, ...]
 ) -> Stage:
     """Lays a side out so that the inner loop reads it in order."""
