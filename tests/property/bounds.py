@@ -51,7 +51,8 @@ def run(region, arguments, *, for_jax=False):
 
     JAX takes more liberties. It keeps sums and activations in 16 bits where Stepwell's trace
     widens them, so any op may round to the program's coarsest float. And it turns a product with
-    a mask into a selection, so zero times NaN may be zero.
+    a mask into a selection, so zero times NaN may be zero. Its sigmoid in f16 ends early, where
+    `exp(-x)` overflows.
     """
     values = [*region.block.args, *(x for op in region.walk() for x in op.results)]
     floats = {type_of(x).dtype for x in values if category(type_of(x).dtype) == "f"}
@@ -228,6 +229,8 @@ class _Analysis:
             if self.for_jax and op.ROW is alu.mul:
                 is_masked = (xs[0].centre == 0) | (xs[1].centre == 0)
                 radii = [_unknown_where(is_masked & np.isnan(ys[0]), radii[0])]
+            if self.for_jax and op.ROW is alu.logistic and self.least_eps >= 2**-10:
+                radii = [np.maximum(radii[0], 2**-15)]
         else:
             radii = [self.structural(op, ys[0], xs) if xs else np.zeros(ys[0].shape)]
         return [

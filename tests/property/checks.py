@@ -73,12 +73,13 @@ class Trial:
     def applies_to(self, device):
         """WebGPU has no f64, and JAX's own attention refuses f16 and takes f64's softmax in f32.
 
-        JAX's derivative of `softplus` is `exp(x - softplus(x))`, which cancels where ours does not.
+        JAX's derivatives of `softplus`, and of a scatter's `min` and `max`, cancel unlike ours.
         """
         if device == "jax":
-            if "softplus" in self.program.source and re.search("jvp|vjp|grad", self.program.source):
+            source = self.program.source
+            if re.search(r"softplus|]\.(min|max)\(", source) and re.search("jvp|vjp|grad", source):
                 return False
-            has_attention = "dot_product_attention" in self.program.source
+            has_attention = "dot_product_attention" in source
             return not (has_attention and ("xf16" in self.text or "f64" in self.text))
         return not (device.startswith("webgpu") and "f64" in self.text)
 
