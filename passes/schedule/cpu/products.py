@@ -15,6 +15,7 @@ from stepwell.passes.schedule.domain import Domain, Factor, Product
 from stepwell.passes.schedule.sizes import ceil_div, even_share, round_up
 
 _CACHE_BYTES = 2**24
+_FEW_ROWS = 32
 _LONGEST_PERIOD = 8
 PANEL_BYTES = 2**18
 """Packed columns of a product's right side stay in the second-level cache."""
@@ -58,7 +59,7 @@ def _outer_products(
 
     product = domain.products[0]
     right = product.lhs if column in product.lhs.axes else product.rhs
-    if rows <= 16 and len(domain.products) == 1 and right.is_contiguous(column):
+    if rows <= _FEW_ROWS and len(domain.products) == 1 and right.is_contiguous(column):
         yield from _by_rows(domain, target, axes, order, product)
     if row is not None and rows > tall:
         yield from _on_panels(domain, target, axes, order, row, column)
@@ -79,7 +80,9 @@ def _by_rows(
         for n in ((4, 8) if is_far and domain.size(rows) <= 4 else (8, 4))
     ]
     # Arithmetic bounds several strips, so their sums stay in registers for longer.
-    in_order = [(axes[product.depth], max(n // axes[product.depth].unroll, 1)) for n in (16, 8)]
+    # Rows that are a multiple of a page apart share a set of the cache, which holds only so many.
+    lengths = (16, 8) if domain.extents[column] % 1024 else (8, 16)
+    in_order = [(axes[product.depth], max(n // axes[product.depth].unroll, 1)) for n in lengths]
     for factors, block in in_streams + in_order if domain.size(rows) <= 8 else in_order:
         axes[product.depth] = factors
         yield from streaming.in_blocks(domain, target, axes, order, spanned, block, "outer")
@@ -94,24 +97,19 @@ def _on_panels(
     column: int,
 ) -> Iterator[Schedule]:
     axes, extents = axes.copy(), domain.extents
-    tile = axes[column].tile
-    panel = 4 * tile * sum(round_up(extents[p.depth], 16) for p in domain.products)
+    panel = 4 * axes[column].tile * sum(round_up(extents[p.depth], 16) for p in domain.products)
     if 2 * panel > target.shared_bytes:
         return
     panels, strips = (ceil_div(extents[axis], axes[axis].tile) for axis in (column, row))
     chunks = ceil_div(chunk_count(domain, target), domain.size(order[:-2]))
-    sides = [(x, x.lhs, x.rhs) if row in x.lhs.axes else (x, x.rhs, x.lhs) for x in domain.products]
-    # While the left side stays in the cache too, a line's width of the right is enough to keep.
-    is_near = extents[row] * panel <= tile * 4 * PANEL_BYTES
-    is_near &= not any(_is_awkward(left, x) for x, left, _ in sides)
-    wanted = ceil_div(16, tile) if is_near else max(panels // chunks, 8)
-    kept = even_share(panels, min(PANEL_BYTES // panel, wanted))
+    kept = even_share(panels, min(PANEL_BYTES // panel, max(panels // chunks, 8)))
     parts = min(ceil_div(chunks, ceil_div(panels, kept)), ceil_div(extents[row], 128))
     axes[column] = replace(axes[column], serial=kept)
     axes[row] = replace(axes[row], serial=ceil_div(strips, parts))
     for is_usual in (True, False):
         stages = {}
-        for each, left, right in sides:
+        for each in domain.products:
+            left, right = (each.lhs, each.rhs) if row in each.lhs.axes else (each.rhs, each.lhs)
             if (kept > 1 and _is_awkward(left, each)) == is_usual:
                 stages[left.position] = packed(left, axes, row, each.depth, (each.depth,))
             stages[right.position] = packed(right, axes, column, each.depth, (column, each.depth))

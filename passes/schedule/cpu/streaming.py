@@ -10,7 +10,7 @@ from stepwell.dialects.kernel.schedule import Factors, Schedule, Stage
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.cpu.chunks import LANES, chunk, lanes_along
 from stepwell.passes.schedule.domain import Domain, axes_of
-from stepwell.passes.schedule.sizes import ceil_div, even_share
+from stepwell.passes.schedule.sizes import ceil_div
 
 _ROW_BYTES = 2**16
 _LIGHT = 20
@@ -30,8 +30,8 @@ def choose(domain: Domain, target: Capabilities, registers: int = 0) -> Schedule
         costly = len(domain.arithmetic) > 24 + 24 * len(domain.reductions)
         if domain.reduced and inner in domain.parallel:
             registers = registers or max(8 // len(domain.reductions) // (1 + costly), 1)
-        elif not registers and (streams := _row_streams(domain, order)) > 1:
-            axes[order[-1]], registers = Factors(register=streams, streams=streams), 2
+        elif not registers and _should_take_two_rows(domain, order):
+            axes[order[-1]], registers = Factors(register=2, streams=2), 2
         registers = registers or _registers(domain, inner)
         registers = min(registers, ceil_div(extent, lanes))
         axes[inner] = Factors(register=registers, vector=lanes, peel=True)
@@ -58,14 +58,12 @@ def is_large(domain: Domain) -> bool:
     return max(domain.size(x.axes) * x.itemsize for x in domain.accesses) > 2**21
 
 
-def _row_streams(domain: Domain, order: Sequence[int]) -> int:
-    """How many distant rows to reduce at once: a core fetches a few long streams fastest."""
-    if not (domain.reduced and order and is_large(domain)) or domain.colliding:
-        return 1
-    if len(domain.arithmetic) > _LIGHT or domain.extents[order[-1]] < 16:
-        return 1
+def _should_take_two_rows(domain: Domain, order: Sequence[int]) -> bool:
+    """Whether memory bounds a row-wise kernel. Two distant streams come quicker than one."""
+    if not domain.reduced or not order or domain.colliding or domain.extents[order[-1]] < 16:
+        return False
     whole = [x for x in domain.accesses if len(x.axes) == len(domain.extents)]
-    return even_share(domain.extents[order[-1]], 4 // max(len(whole), 1))
+    return is_large(domain) and len(domain.arithmetic) <= _LIGHT and len(whole) <= 2
 
 
 def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
@@ -101,7 +99,8 @@ def in_blocks(
         axes[axis] = replace(axes[axis], serial=ceil_div(domain.extents[axis], axes[axis].step))
     # Pieces of a row are long, for the hardware's prefetcher, and enough for the cores.
     others = domain.size(order) // domain.size(spanned)
-    pieces = min(ceil_div(target.processors, others), domain.extents[column] // 1024)
+    most = min(domain.size(spanned) // 1024, domain.extents[column] // 128)
+    pieces = min(ceil_div(target.processors, others), most)
     pieces = max(pieces, ceil_div(4 * domain.size(spanned), 2 * _ROW_BYTES))
     serial = ceil_div(axes[column].serial, pieces)
     axes[column] = replace(axes[column], serial=serial, peel=True)
