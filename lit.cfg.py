@@ -17,3 +17,4 @@ config.excludes = [".git", ".venv", "build", "docs", "examples", "node_modules",
 # The tools are those of the environment that lit runs in, whether or not it is activated.
 path = [sysconfig.get_path("scripts"), config.environment["PATH"]]
 config.environment["PATH"] = os.pathsep.join(path)
+config.environment["PYTHONPATH"] = root  # Whichever checkout is installed, this one is tested.
