@@ -14,10 +14,12 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from stepwell._collector import collector_paused
 from stepwell.backends import cache
 from stepwell.backends.device import Device, Executable
 from stepwell.backends.progress import progress
 from stepwell.dialects.context import to_text
+from stepwell.dialects.nodes import dismantle
 from stepwell.dialects.tensor import CompositeOp
 from stepwell.passes import driver
 from stepwell.passes.capabilities import Capabilities
@@ -73,11 +75,13 @@ def _lower_and_build(module: ModuleOp, target: Capabilities, build: Callable[[Mo
 
     passes = lowering(target)
     steps = [*(step.name for step in passes), "generate code"]
-    with progress(f"Compiling for {target.name}", len(steps)) as begin, driver.collector_paused():
+    with progress(f"Compiling for {target.name}", len(steps)) as begin, collector_paused():
         upcoming = iter(steps)
         begin(next(upcoming))
-        driver.run(module, passes, dump=lambda *_: begin(next(upcoming)))
-        return build(module)
+        driver.run(module, passes, recycle=True, dump=lambda *_: begin(next(upcoming)))
+        artifact = build(module)
+        dismantle(module.body)
+        return artifact
 
 
 def _key(module: ModuleOp, target: Capabilities, toolchain: str | bytes) -> str | None:

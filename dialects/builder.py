@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ from xdsl.irdl import irdl_op_definition, traits_def, var_operand_def
 from xdsl.traits import IsTerminator
 
 from stepwell.dialects import alu
+from stepwell.dialects.nodes import append_op, new_block
 from stepwell.dialects.op import Op, Signature, is_pure, param_definitions
 from stepwell.dialects.types import DType, Shape, Type
 
@@ -54,7 +56,7 @@ class Value:
         self.operands = operands
         self.serial = next(_serials)
         """Orders values by when they were made."""
-        self.constant: Any = op.number if isinstance(op, alu.ConstantOp) else None
+        self.constant: Any = op.number if op.__class__ is alu.ConstantOp else None
         """The NumPy scalar that every element equals, if that is known."""
 
     @property
@@ -176,44 +178,67 @@ builder = _Builder()
 
 def emit(op_type: type[Op], *operands: Value, **params: Any) -> Value:
     """Builds an op that has one result."""
-    return emit_all(op_type, operands, **params)[0]
+    return emit_op(op_type, operands, (), params)[0]
 
 
 def emit_all(
     op_type: type[Op], operands: Sequence[Value], regions: Sequence[Region] = (), **params: Any
 ) -> list[Value]:
     """Builds an op and returns its results. The op takes ownership of the regions."""
+    return [*emit_op(op_type, operands, regions, params)]
+
+
+def emit_op(
+    op_type: type[Op], operands: Sequence[Value], regions: Sequence[Region], params: dict[str, Any]
+) -> Sequence[Value]:
     scopes = builder.scopes
     depth = len(scopes) - 1
     key = None
     if is_pure(op_type) and not regions:
-        key = (op_type, *operands, *[params[name] for name in sorted(params)])
+        key = (op_type, *operands)
+        if params:
+            key += (*(params.values() if len(params) == 1 else map(params.get, sorted(params))),)
         available = scopes[-1].horizon
         for operand in operands:
             if operand.depth > available:
                 available = operand.depth
         for scope in scopes[available:]:
             if (known := scope.known.get(key)) is not None:
-                return known.copy()
-        depth = max(available, scopes[-1].floor)
+                return known
+        depth = scopes[-1].floor
+        if available > depth:
+            depth = available
 
-    bodies = {"bodies": [Signature.of(region) for region in regions]} if regions else {}
-    types = op_type.infer(*[operand.type for operand in operands], **params, **bodies)
+    if regions:
+        bodies = [Signature.of(region) for region in regions]
+        types, properties = _describe(op_type, *map(_TYPE, operands), **params, bodies=bodies)
+    else:
+        types, properties = _recall(op_type, *map(_TYPE, operands), **params)
     if (folded := op_type.fold(*operands, **params)) is not None:
         if key is not None and folded.depth <= depth:
             scopes[depth].known[key] = [folded]
         return [folded]
 
+    results = append(op_type, operands, types, properties, regions, depth)
+    if key is not None:
+        scopes[depth].known[key] = results
+    return results
+
+
+def _describe(
+    op_type: type[Op], /, *operands: Type, **params: Any
+) -> tuple[Sequence[Type], dict[str, Attribute]]:
+    """The result types and the properties of an op."""
+    types = op_type.infer(*operands, **params)
     properties: dict[str, Attribute] = {}
     for name, (param_type, default) in param_definitions(op_type).items():
         omitted = default is not None and name not in params
         properties[name] = default if default and omitted else param_type(params[name])
-    results = append(
-        op_type, operands, [types] if isinstance(types, Type) else types, properties, regions, depth
-    )
-    if key is not None:
-        scopes[depth].known[key] = results.copy()
-    return results
+    return [types] if isinstance(types, Type) else types, properties
+
+
+_recall = lru_cache(2048, typed=True)(_describe)
+_TYPE, _SSA, _ATTRIBUTE = map(attrgetter, ("type", "ssa", "attribute"))
 
 
 def append(
@@ -225,16 +250,20 @@ def append(
     depth: int | None = None,
 ) -> list[Value]:
     """Appends any xDSL op, as it is, to the innermost scope or to the one at `depth`."""
+    scopes = builder.scopes
     if depth is None:
-        depth = len(builder.scopes) - 1
-    op = op_type.create(
-        operands=[operand.ssa for operand in operands],
-        result_types=[type.attribute for type in types],
-        properties=properties or {},
-        regions=regions,
-        location=builder.location,
+        depth = len(scopes) - 1
+    op = append_op(
+        scopes[depth].block,
+        op_type,
+        map(_SSA, operands),
+        map(_ATTRIBUTE, types),
+        properties or {},
+        regions,
+        builder.location,
     )
-    builder.scopes[depth].block.add_op(op)
+    if len(types) == 1:
+        return [Value(op.results[0], types[0], depth, op, operands)]
     return [Value(ssa, t, depth, op, operands) for ssa, t in zip(op.results, types, strict=True)]
 
 
@@ -252,7 +281,7 @@ def build(
     op in an enclosing region is used instead. With `hoist`, pure ops also move out as far as their
     operands allow.
     """
-    block = Block(arg_types=[type.attribute for type in types])
+    block = new_block(map(_ATTRIBUTE, types))
     scopes = builder.scopes
     depth = len(scopes)
     floor = scopes[-1].floor if hoist else depth
@@ -266,14 +295,24 @@ def build(
     return Region(block)
 
 
-def remembered(key: object, make: Callable[[], Value]) -> Value:
-    """The pure value that `make` builds, which is built once while it stays within reach."""
+def existing(op_type: type[Op], *operands: Value) -> Value | None:
+    """The result of an op without parameters, if it has been built and is within reach."""
+    return _find((op_type, *operands))
+
+
+def _find(key: object) -> Value | None:
     scopes = builder.scopes
     for scope in scopes[scopes[-1].horizon :]:
         if (known := scope.known.get(key)) is not None:
             return known[0]
-    value = make()
-    scopes[max(value.depth, scopes[-1].horizon)].known[key] = [value]
+    return None
+
+
+def remembered(key: object, make: Callable[[], Value]) -> Value:
+    """The pure value that `make` builds, which is built once while it stays within reach."""
+    if (value := _find(key)) is None:
+        value, scopes = make(), builder.scopes
+        scopes[max(value.depth, scopes[-1].horizon)].known[key] = [value]
     return value
 
 
@@ -281,22 +320,28 @@ def current_depth() -> int:
     return len(builder.scopes) - 1
 
 
-@contextmanager
-def outside(depth: int) -> Iterator[None]:
+class outside:
     """Builds in the enclosing scope at `depth`, ahead of the regions that are still open."""
-    scopes = builder.scopes
-    builder.scopes = scopes[: depth + 1]
-    try:
-        yield
-    finally:
-        builder.scopes = scopes
+
+    def __init__(self, depth: int) -> None:
+        self.depth = depth
+
+    def __enter__(self) -> None:
+        self.scopes = builder.scopes
+        builder.scopes = self.scopes[: self.depth + 1]
+
+    def __exit__(self, *_: object) -> None:
+        builder.scopes = self.scopes
 
 
-@contextmanager
-def located(location: LocationAttr) -> Iterator[None]:
+class located:
     """Gives a source location to the ops built inside."""
-    previous, builder.location = builder.location, location
-    try:
-        yield
-    finally:
-        builder.location = previous
+
+    def __init__(self, location: LocationAttr) -> None:
+        self.location = location
+
+    def __enter__(self) -> None:
+        self.previous, builder.location = builder.location, self.location
+
+    def __exit__(self, *_: object) -> None:
+        builder.location = self.previous

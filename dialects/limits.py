@@ -9,9 +9,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp
 from xdsl.ir import Operation
 
+from stepwell.dialects.errors import OpError
 from stepwell.dialects.replay import functions
 from stepwell.dialects.types import type_of
-from stepwell.dialects.verifier import OpError
 
 MAX_RANK = 64
 """NumPy's limit too."""

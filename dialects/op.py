@@ -5,18 +5,18 @@ op ::= name operand, ... (param=value)* (`:` result-type, ...)? region*
 
 from __future__ import annotations
 
-from abc import ABCMeta
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
 
 from xdsl.ir import Attribute, Operation, Region, SSAValue
-from xdsl.irdl import BaseAttr, IRDLOperation, OptPropertyDef
+from xdsl.irdl import BaseAttr, OptPropertyDef
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 
+from stepwell.dialects.nodes import Node
 from stepwell.dialects.params import Param
 from stepwell.dialects.types import Type, type_of
 
@@ -48,13 +48,7 @@ def yielded(region: Region) -> Sequence[SSAValue]:
     return () if terminator is None else terminator.operands
 
 
-class _QuickChecks(ABCMeta):
-    """No op is a virtual subclass, and passes spend much of their time in `isinstance`."""
-
-    __instancecheck__ = type.__instancecheck__
-
-
-class Op(IRDLOperation, metaclass=_QuickChecks):
+class Op(Node):
     """An op whose properties are `Param`s and whose result types follow from `infer`."""
 
     DERIVED: ClassVar[tuple[str, ...]] = ()
@@ -76,13 +70,15 @@ class Op(IRDLOperation, metaclass=_QuickChecks):
     @property
     def params(self) -> dict[str, Any]:
         """The parameters as Python values, ready to be passed to `emit` again."""
-        params = {name: cast(Param[Any], p).data for name, p in self.properties.items()}
+        params: dict[str, Any] = {}
+        for name, param in self.properties.items():
+            params[name] = param.data  # type: ignore[attr-defined]
         for name in self.DERIVED:
-            types = tuple(map(type_of, self.results))
             if name == "types":
-                params[name] = types
+                params[name] = tuple(map(type_of, self.results))
             else:
-                params[name] = types[0] if name == "type" else getattr(types[0], name)
+                type = type_of(self.results[0])
+                params[name] = type if name == "type" else getattr(type, name)
         return params
 
     def verify_(self) -> None:

@@ -15,7 +15,18 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import DiagnosticException
 
-from stepwell.dialects.builder import Value, YieldOp, append, build, builder, emit_all
+from stepwell.dialects import alu
+from stepwell.dialects.builder import (
+    Value,
+    YieldOp,
+    append,
+    build,
+    builder,
+    current_depth,
+    emit_op,
+    located,
+)
+from stepwell.dialects.nodes import ops_of
 from stepwell.dialects.op import Op, Signature, has_effects, yielded
 from stepwell.dialects.types import Type, type_of
 
@@ -40,13 +51,13 @@ def captured(op: Operation) -> list[SSAValue]:
 
 def live_ops(block: Block, wanted: Iterable[SSAValue] | None = None) -> list[Operation]:
     """The ops, in order, that have effects or lead to `wanted` (by default, what is yielded)."""
-    *ops, terminator = block.ops
+    *ops, terminator = ops_of(block)
     needed = set(terminator.operands if wanted is None else wanted)
     live = []
     for op in reversed(ops):
         if not needed.isdisjoint(op.results) or has_effects(op):
             live.append(op)
-            needed.update(op.operands, captured(op))
+            needed.update(op.operands, captured(op) if op.regions else ())
     return live[::-1]
 
 
@@ -66,13 +77,15 @@ def replay(
     try:
         for op in live_ops(region.block):
             builder.location = op.location
-            operands = [values[operand] for operand in op.operands]
+            operands = [*map(values.__getitem__, op.operands)]
             results = rule(op, operands) if rule else None
             if results is None:
                 results = copy(op, operands, rule, values)
-            elif isinstance(results, Value):
-                results = [results]
-            values.update(zip(op.results, results, strict=True))
+            if isinstance(results, Value):
+                (result,) = op.results
+                values[result] = results
+            else:
+                values.update(zip(op.results, results, strict=True))
     finally:
         builder.location = location
     return [values[result] for result in yielded(region)]
@@ -82,9 +95,9 @@ def copy(
     op: Operation, operands: Sequence[Value], rule: Rule | None = None, values: Values | None = None
 ) -> list[Value]:
     """Builds `op` again on other operands. `rule` applies inside its regions."""
-    regions = [rebuild(region, rule, values) for region in op.regions]
+    regions = [rebuild(region, rule, values) for region in op.regions] if op.regions else ()
     if isinstance(op, Op):
-        return emit_all(type(op), operands, regions, **op.params)
+        return [*emit_op(type(op), operands, regions, op.params)]
     types = [type_of(result) for result in op.results]
     return append(type(op), operands, types, op.properties, regions)
 
@@ -97,6 +110,48 @@ def rebuild(region: Region, rule: Rule | None = None, values: Values | None = No
     assert terminator is not None
     types = [type_of(argument) for argument in region.block.args]
     return build(types, lambda *xs: replay(region, xs, rule, values), type(terminator))
+
+
+def build_before(op: Operation, make: Callable[..., Value | Sequence[Value]]) -> list[SSAValue]:
+    """Runs array code on the operands of `op`, and puts the ops that it builds ahead of `op`."""
+
+    def known(x: SSAValue) -> Value:
+        constant = x.owner if isinstance(x.owner, alu.ConstantOp) else None
+        return Value(x, type_of(x), current_depth(), constant)
+
+    def body() -> Sequence[Value]:
+        made = make(*map(known, op.operands))
+        return [made] if isinstance(made, Value) else made
+
+    with located(op.location):
+        block = build([], body).block
+    *made, terminator = block.ops
+    results = list(terminator.operands)
+    terminator.operands = []
+    assert op.parent is not None
+    op.parent.insert_ops_before([block.detach_op(new) for new in made], op)
+    return results
+
+
+def replace_op(op: Operation, make: Callable[..., Value | Sequence[Value]]) -> None:
+    """For a pass that changes few ops, and would spend most of its time copying the others."""
+    for old, new in zip(op.results, build_before(op, make), strict=True):
+        old.replace_all_uses_with(new)
+    assert op.parent is not None
+    op.parent.erase_op(op)
+
+
+def is_unused(op: Operation) -> bool:
+    for result in op.results:
+        if result.first_use is not None:
+            return False
+    return not has_effects(op)
+
+
+def erase_unused(block: Block) -> None:
+    """Erases the ops that have no effect and no use. It does not look inside those that stay."""
+    for op in filter(is_unused, ops_of(block)[-2::-1]):
+        block.erase_op(op)
 
 
 def function(name: str, body: Region) -> FuncOp:

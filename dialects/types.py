@@ -62,6 +62,7 @@ _DTYPES = {attribute: dtype for dtype, attribute in _ELEMENTS.items()}
 DTYPES = tuple(_ELEMENTS)
 
 
+@cache
 def category(dtype: DType) -> str:
     """NumPy's kind letter (b, i, u, f or c), with bfloat16 counted as a float."""
     return "f" if dtype == BF16 else dtype.kind
@@ -74,6 +75,8 @@ def real_dtype(dtype: DType) -> DType:
 
 class Kind(Enum):
     """What holds the elements."""
+
+    __hash__ = object.__hash__  # Enum's own is written in Python.
 
     SCALAR = "scalar"
     TENSOR = "tensor"  # A whole array, as a pure value.
@@ -122,7 +125,7 @@ class Type:
         vars(attribute)[_DECODED] = self
         return attribute
 
-    @property
+    @cached_property
     def rank(self) -> int:
         return len(self.shape)
 
@@ -206,5 +209,7 @@ def decode(attribute: Attribute) -> Type:
 
 
 def type_of(value: SSAValue) -> Type:
-    known: Type | None = value.type.__dict__.get(_DECODED)
-    return known or decode(value.type)
+    try:
+        return value.type.stepwell_type  # type: ignore[attr-defined, no-any-return]
+    except AttributeError:
+        return decode(value.type)

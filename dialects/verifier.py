@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.scf import IfOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator
-from xdsl.utils.exceptions import DiagnosticException, VerifyException
+from xdsl.utils.exceptions import VerifyException
 
+from stepwell.dialects.errors import OpError
 from stepwell.dialects.kernel import CallOp, KernelOp, LaunchOp
 from stepwell.dialects.op import require
 from stepwell.dialects.params import Name
 from stepwell.dialects.types import type_of
-
-
-def describe_location(op: Operation) -> str:
-    """`file:line:column`, of the op or of the nearest op around it that has one."""
-    if isinstance(place := op.location, FileLineColLoc):
-        return f"{place.filename.data}:{place.line.data}:{place.column.data}"
-    parent = op.parent_op()
-    return "<unknown>" if parent is None else describe_location(parent)
-
-
-class OpError(DiagnosticException):
-    """Something is wrong with one op."""
-
-    def __init__(self, op: Operation, message: str) -> None:
-        self.op, self.message = op, f"{op.name}: {message}"
-        super().__init__(f"{describe_location(op)}: {self.message}")
 
 
 def verify(module: ModuleOp) -> None:

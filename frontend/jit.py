@@ -14,7 +14,9 @@ from optree import tree_flatten
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.printer import Printer
 
+from stepwell._collector import collector_paused
 from stepwell.backends.device import Device
+from stepwell.dialects.nodes import clone
 from stepwell.dialects.replay import rebuild
 from stepwell.frontend import tree
 from stepwell.frontend.array import Array, DeviceArray, spec_of
@@ -170,6 +172,7 @@ class Jitted:
         key = tuple([(place, static_key(x)) for place, x in static.items()])
         return key, _replaced(args, kwargs, dict.fromkeys(static))
 
+    @collector_paused()
     def _trace(self, args: Sequence[Any], kwargs: Keywords) -> Traced:
         static = self._statics(args, kwargs)
         args, kwargs = _replaced(args, kwargs, dict.fromkeys(static))
@@ -235,8 +238,9 @@ class Lowered:
         program = self.program()
         return Compiled(self, program.device, {state.settings.observers: program})
 
+    @collector_paused()
     def program(self) -> Program:
-        traced = replace(self.traced, region=rebuild(self.traced.region))
+        traced = replace(self.traced, region=clone(self.traced.region))
         # Whatever was lowered for, a call may pass arrays from any device or from the host.
         specs = [s if s.committed else s.abstract for s in self.arguments]
         program = _compile(traced, specs, self.donated)

@@ -17,11 +17,11 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr, UnknownLoc
-from xdsl.ir import Block, Region
+from xdsl.ir import Region
 
 from stepwell.dialects import alu, limits, tensor
 from stepwell.dialects.builder import Value, build, builder, current_depth
-from stepwell.dialects.op import has_effects
+from stepwell.dialects.replay import erase_unused
 from stepwell.frontend import errors, tree
 from stepwell.frontend.array import Array, spec_of, upload
 from stepwell.frontend.config import state
@@ -271,7 +271,7 @@ def trace(
             current.is_open = False
 
     region = build([s.type for s in specs], body)
-    _erase_dead_ops(region.block)
+    erase_unused(region.block)  # Promotion and broadcasting leave the constants that they folded.
     return Traced(region, *finished)
 
 
@@ -288,13 +288,6 @@ def specs_of(leaves: Sequence[Any], structure: tree.PyTreeDef, role: str) -> lis
             "  hint: make an argument static, or register its class with `tree_util`"
         ) from None
     return specs
-
-
-def _erase_dead_ops(block: Block) -> None:
-    """Promotion and broadcasting leave behind the constants that they folded."""
-    for op in list(block.ops)[-2::-1]:
-        if all(result.first_use is None for result in op.results) and not has_effects(op):
-            block.erase_op(op)
 
 
 def function_name(function: Any) -> str:

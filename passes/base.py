@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 from abc import abstractmethod
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import BlockArgument, Region
 from xdsl.passes import ModulePass
 
 from stepwell.dialects.kernel import KernelOp
@@ -49,9 +50,10 @@ class KernelPass(TargetPass):
         for kernel in op.ops:
             if isinstance(kernel, KernelOp) and kernel.form.data == self.FORM:
                 self.transform(kernel)
+                gc.collect(0)  # Several times quicker now than once it has left the cache.
 
 
-def donated_arguments(function: FuncOp) -> list[SSAValue]:
+def donated_arguments(function: FuncOp) -> list[BlockArgument]:
     """The arguments whose memory the caller gives up."""
     donated = function.attributes.get("donated")
     return [function.args[i] for i in donated.data] if isinstance(donated, Ints) else []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -34,12 +35,12 @@ class Bufferise(TargetPass):
         aliasing.table.drop_unused()
 
     def _rewrite(self, function: FuncOp, aliasing: Aliasing) -> Region:
-        positions = [function.args.index(x) for x in donated_arguments(function)]
+        positions = [x.index for x in donated_arguments(function)]
 
         def body(*arguments: Value) -> list[Value]:
             donated = [arguments[position] for position in positions]
             block = _Block(self.target, aliasing, function.body, arguments, donated)
-            block.spare = donated
+            block.spare = dict.fromkeys(donated)
             results: list[Value] = []
             for value, source in zip(yielded(function.body), block.run(), strict=True):
                 if source is None or source in results or source not in block.owned:
@@ -72,7 +73,7 @@ class _Block:
         self.results = {x for result in yielded(region) for x in _versions(result)}
         self.destinations: dict[SSAValue, Value] = {}
         """Where the region's results should end up."""
-        self.spare: list[Value] = []
+        self.spare: dict[Value, None] = {}
         """Buffers that any of the region's results may take."""
         self.parity: int | None = None
         """Which step this is, if the region's loop takes them in pairs."""
@@ -156,14 +157,13 @@ class _Block:
     def place(self, result: SSAValue, dying: Sequence[Value] = ()) -> Value:
         """A buffer for a result. It may be one of `dying`, which the op reads."""
         type, wanted = _buffer_type(type_of(result), self.target), self.destinations.get(result)
-        reserved = {*self.destinations.values(), *self.spare}
         allowed = [wanted] if wanted else self.spare if result in self.results else []
-        idle = (x for x in allowed if self.busy_until.get(x, -1) < self.time)
-        choices = [
-            *(x for x in dying if x in allowed),
-            *idle,
-            *(x for x in dying if x not in reserved),
-        ]
+        reserved = self.destinations.values()
+        choices = itertools.chain(
+            (x for x in dying if x in allowed),
+            (x for x in allowed if x.type is type and self.busy_until.get(x, -1) < self.time),
+            (x for x in dying if x not in reserved and x not in self.spare),
+        )
         return self.bind(
             result, next((x for x in choices if x.type is type), None) or self.allocate(result)
         )

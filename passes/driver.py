@@ -7,17 +7,20 @@ import gc
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Region
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
+from stepwell._collector import collector_paused
 from stepwell.dialects import verifier
 from stepwell.dialects.context import context, to_text
+from stepwell.dialects.errors import OpError
+from stepwell.dialects.nodes import dismantle
 from stepwell.passes.base import TargetPass
 
 AFTER = "stepwell.after"
@@ -43,6 +46,7 @@ def run(
     passes: Sequence[ModulePass],
     *,
     resumable: bool = False,
+    recycle: bool = False,
     verify: bool | None = None,
     admit: Callable[[ModulePass, ModuleOp], None] | None = None,
     dump: Callable[[str, ModuleOp], None] | None = None,
@@ -50,6 +54,7 @@ def run(
     """Applies passes in place, and returns how long each took.
 
     A `resumable` run stamps the module after each pass, and skips what the stamp says is done.
+    With `recycle`, nobody may hold on to an op: each body that a pass replaces is taken apart.
     `verify` checks the module before and after each pass; by default, if `STEPWELL_VERIFY` is 1.
     `admit` sees the module before each pass, and `dump` after it, with the step's name.
 
@@ -65,7 +70,10 @@ def run(
         for name, step in steps[_steps_done(module, steps) if resumable else 0 :]:
             if admit is not None:
                 admit(step, module)
+            bodies = [region for op in module.ops for region in op.regions]
             timings.append(Timing(name, _apply(step, module, verify=verify)))
+            if recycle:
+                _recycle(bodies)
             if resumable:
                 module.attributes[AFTER] = StringAttr(name)
                 if isinstance(step, TargetPass):
@@ -75,16 +83,12 @@ def run(
     return timings
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """IR is all cycles and mostly alive, so collecting while it grows is only lost time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def _recycle(bodies: Sequence[Region]) -> None:
+    """Frees what a pass left behind, while it is still in the processor's cache."""
+    for body in bodies:
+        if body.parent is None:
+            dismantle(body)
+    gc.collect(0)
 
 
 def stamp(module: ModuleOp, attribute: str) -> str | None:
@@ -130,7 +134,7 @@ def _apply(step: ModulePass, module: ModuleOp, *, verify: bool) -> float:
     if verify:
         try:
             verifier.verify(module)
-        except verifier.OpError as error:
+        except OpError as error:
             raise _internal_error(step, before, f"left invalid IR: {error}") from error
     return seconds
 

@@ -15,10 +15,19 @@ from xdsl.utils.exceptions import DiagnosticException
 
 from stepwell.dialects import tensor
 from stepwell.dialects.builder import Value, build
+from stepwell.dialects.errors import OpError
+from stepwell.dialects.nodes import ops_of
 from stepwell.dialects.op import Signature
-from stepwell.dialects.replay import entry, functions, rebuild, replace_body, replay
+from stepwell.dialects.replay import (
+    entry,
+    erase_unused,
+    functions,
+    rebuild,
+    replace_body,
+    replace_op,
+    replay,
+)
 from stepwell.dialects.types import Type
-from stepwell.dialects.verifier import OpError
 
 
 @dataclass(frozen=True)
@@ -36,8 +45,8 @@ class Inline(ModulePass):
         for function in functions(op):
             if function.sym_visibility and function.sym_visibility.data == "private":
                 op.body.block.erase_op(function)
-            elif any(isinstance(inner, STEERING) for inner in function.walk()):
-                replace_body(function, rebuild(function.body, unwrap))
+            else:
+                _unwrap_all(function.body)
 
 
 @dataclass(frozen=True)
@@ -82,6 +91,17 @@ def unwrap(op: Operation, operands: list[Value]) -> Sequence[Value] | None:
     return operands if isinstance(op, tensor.StopGradientOp) else None
 
 
+def _unwrap_all(region: Region) -> None:
+    for block in region.blocks:
+        erase_unused(block)
+        for op in ops_of(block):
+            if isinstance(op, STEERING):
+                replace_op(op, lambda *xs, op=op: unwrap(op, [*xs]) or ())
+            else:
+                for inner in op.regions:
+                    _unwrap_all(inner)
+
+
 def inline_calls(module: ModuleOp, function: FuncOp) -> None:
     """Replaces each call in `function` by the body of its callee."""
     active = [function]
@@ -97,5 +117,5 @@ def inline_calls(module: ModuleOp, function: FuncOp) -> None:
         active.pop()
         return results
 
-    if any(isinstance(op, CallOp) for op in function.walk()):
+    if any(type(op) is CallOp for op in function.walk()):
         replace_body(function, rebuild(function.body, rule))

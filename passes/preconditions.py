@@ -13,9 +13,9 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from stepwell.dialects import alu, kernel, tensor
+from stepwell.dialects.errors import OpError
 from stepwell.dialects.replay import functions
 from stepwell.dialects.types import Kind, type_of
-from stepwell.dialects.verifier import OpError
 from stepwell.passes.base import TargetPass
 from stepwell.passes.bufferise import Bufferise
 from stepwell.passes.decompose import Decompose

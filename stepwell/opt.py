@@ -20,9 +20,11 @@ from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 
 import stepwell
+from stepwell._collector import collector_paused
 from stepwell.backends.targets import Target, all_targets, get_target
 from stepwell.dialects import kernel, limits, verifier
 from stepwell.dialects.context import parse, to_text
+from stepwell.dialects.errors import OpError
 from stepwell.dialects.plugins import PluginError
 from stepwell.frontend.importers.errors import CorruptModelError, UnsupportedOpsError
 from stepwell.passes import driver, preconditions
@@ -140,7 +142,7 @@ def _admit(module: ModuleOp, stage: Stage) -> None:
         arguments = [x for region in op.regions for block in region.blocks for x in block.args]
         is_tensor_code = all(isinstance(x.type, TensorType) for x in [*op.results, *arguments])
         if not is_tensor_code or op.dialect_name() in ("kernel", "scf"):
-            raise verifier.OpError(
+            raise OpError(
                 op,
                 "a pipeline starts from code on tensors, or from IR that it has dumped itself\n"
                 f"  hint: name the remaining passes, or the last one done in `{driver.AFTER}`",
@@ -156,7 +158,7 @@ def _source(module: ModuleOp, language: str) -> str:
         unfinished = isinstance(op, kernel.KernelOp) and op.form.data != "thread"
         values = [*op.operands, *op.results]
         if unfinished or any(isinstance(value.type, TensorType) for value in values):
-            raise verifier.OpError(op, f"must be lowered first; add `-p {target.pipeline}`")
+            raise OpError(op, f"must be lowered first; add `-p {target.pipeline}`")
     try:
         return target.print(module)
     except driver.REFUSALS:
@@ -198,7 +200,7 @@ def _diagnostic(error: Exception, name: str) -> Diagnostic:
     if isinstance(error, ParseError):
         start = error.span.get_location()
         return Diagnostic(start.file, start.line, start.col, error.msg)
-    if not isinstance(error, verifier.OpError):
+    if not isinstance(error, OpError):
         return Diagnostic(name, None, None, str(error))
     if isinstance(place := error.op.location, FileLineColLoc):
         return Diagnostic(place.filename.data, place.line.data, place.column.data, error.message)
@@ -247,7 +249,7 @@ def _run(arguments: argparse.Namespace) -> int:
     for part in _parts(text) if arguments.split_input_file else [text]:
         found = None
         try:
-            with driver.collector_paused():
+            with collector_paused():
                 outputs.append(_process(part, name, arguments))
         except (ParseError, *_IMPORT_ERRORS, *driver.REFUSALS) as error:
             found = _diagnostic(error, name)

@@ -13,7 +13,7 @@ import stepwell as sw
 import stepwell.numpy as jnp
 from stepwell import opt
 from stepwell.dialects import limits
-from stepwell.dialects.verifier import OpError
+from stepwell.dialects.errors import OpError
 
 T = "tensor<4xf32>"
 

@@ -17,9 +17,9 @@ from xdsl.printer import Printer
 
 from stepwell.backends.reference.races import Access, Events, History
 from stepwell.backends.reference.tensors import Array
+from stepwell.dialects.errors import OpError
 from stepwell.dialects.kernel import KernelOp
 from stepwell.dialects.types import Kind, Type
-from stepwell.dialects.verifier import OpError
 
 VECTOR_BYTES = 16
 """No access needs to be aligned further than this."""

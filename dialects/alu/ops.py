@@ -15,7 +15,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from stepwell.dialects.alu.literal import Literal, read, spell
-from stepwell.dialects.builder import Number, Operand, Value, emit
+from stepwell.dialects.builder import Number, Operand, Value, emit_op
 from stepwell.dialects.op import Op, require
 from stepwell.dialects.types import BOOL, DType, Kind, Type, category, scalar, tile, type_of
 
@@ -59,7 +59,7 @@ class ConstantOp(Op):
 
 def constant(number: Number, type: Type) -> Value:
     """A value of `type` with every element equal to `number`."""
-    return emit(ConstantOp, value=spell(number, type.dtype), type=type)
+    return emit_op(ConstantOp, (), (), {"value": spell(number, type.dtype), "type": type})[0]
 
 
 def constant_like(number: Number, like: Value, dtype: DType | None = None) -> Value:
@@ -114,7 +114,7 @@ class Row:
             like = next((x for x in operands[self.conditions :] if isinstance(x, Value)), None)
             assert like is not None, f"alu.{self.name} needs an operand that has a type"
             values = [x if isinstance(x, Value) else constant_like(x, like) for x in operands]
-        return emit(self.op_type, *values, **params)
+        return emit_op(self.op_type, values, (), params)[0]
 
     def evaluate(self, *arrays: Any, dtype: DType) -> Any:
         """The result, of element type `dtype`, for NumPy operands."""
@@ -137,7 +137,7 @@ class Row:
         return joined(types, self.returns(element) if dtype is None else dtype)
 
     def fold(self, *operands: Value, dtype: DType | None = None) -> Value | None:
-        if all(x.constant is not None for x in operands):
+        if operands[-1].constant is not None and all(x.constant is not None for x in operands):
             type = self.infer(*[x.type for x in operands], dtype=dtype)
             number = self.evaluate(*[np.asarray(x.constant) for x in operands], dtype=type.dtype)
             # A literal does not keep the payload of a NaN.
@@ -146,13 +146,15 @@ class Row:
         if self.is_cast and dtype == operands[0].dtype:
             return operands[0]
         same = self.identities(*operands) if self.identities else None
-        if same is not None and same.type is self.infer(*[x.type for x in operands], dtype=dtype):
+        if same is not None and same.type is self.op_type.infer(
+            *[x.type for x in operands], dtype=dtype
+        ):
             return same
         return None
 
     @cached_property
     def op_type(self) -> type[AluOp]:
-        infer = staticmethod(lru_cache(64)(self.infer))
+        infer = staticmethod(lru_cache(256)(self.infer))
         members = {"name": f"alu.{self.name}", "ROW": self, "infer": infer, "fold": self.fold}
         return type(self.name, (AluOp,), {**members, "DERIVED": ("dtype",) * self.is_cast})
 

@@ -11,75 +11,79 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from operator import itemgetter
+from typing import Any, Self, TypeAlias
 
 LIMIT = 2**31
 """Indices are i32."""
 
 
-class Atom:
-    """A term that sums cannot look into. `key` identifies and orders it."""
+class Atom(tuple[Any, ...]):
+    """A term that sums cannot look into. As a tuple, it holds what identifies and orders it."""
 
-    __slots__ = ("hash", "high", "key", "low", "variables")
+    low: int
+    high: int
 
-    def __init__(self, key: tuple[Any, ...], low: int, high: int) -> None:
-        self.key, self.hash, self.low, self.high = key, hash(key), low, high
-        self.variables: frozenset[Var]
-
-    def __hash__(self) -> int:
-        return self.hash
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Atom) and self.key == other.key
+    @property
+    def variables(self) -> frozenset[Var]:
+        raise NotImplementedError
 
 
 class Var(Atom):
     """An unknown between `low` and `high`, inclusive. `source` is for the owner's use."""
 
-    __slots__ = ("number", "source")
+    def __new__(cls, number: int, low: int, high: int, source: Any = None) -> Self:
+        return tuple.__new__(cls, ("", number))
 
     def __init__(self, number: int, low: int, high: int, source: Any = None) -> None:
-        super().__init__(("", number), low, high)
-        self.number, self.source = number, source
-        self.variables = frozenset([self])
+        self.number, self.low, self.high, self.source = number, low, high, source
+
+    @property
+    def variables(self) -> frozenset[Var]:
+        return frozenset([self])
 
 
 class Apply(Atom):
     """`operator(inner, constant)`, where the operator is floordiv, mod, min or max."""
 
-    __slots__ = ("constant", "inner", "operator")
+    def __new__(cls, operator: str, inner: Expr, constant: int) -> Self:
+        return tuple.__new__(cls, (operator, constant, inner.key))
 
     def __init__(self, operator: str, inner: Expr, constant: int) -> None:
-        if operator == "mod":
-            low, high = 0, constant - 1
-        else:
-            low, high = (OPERATORS[operator](end, constant) for end in (inner.low, inner.high))
-        super().__init__((operator, constant, inner.key), low, high)
         self.operator, self.inner, self.constant = operator, inner, constant
-        self.variables = inner.variables
+        if operator == "mod":
+            self.low, self.high = 0, constant - 1
+        else:
+            self.low = OPERATORS[operator](inner.low, constant)
+            self.high = OPERATORS[operator](inner.high, constant)
+
+    @property
+    def variables(self) -> frozenset[Var]:
+        return self.inner.variables
 
 
-_NO_VARIABLES = frozenset[Var]()
 Terms: TypeAlias = tuple[tuple[Atom, int], ...]
 
 
 class Expr:
     """`offset + sum(weight * atom)`. Combine expressions with Python's integer operators."""
 
-    __slots__ = ("_variables", "high", "key", "low", "offset", "terms")
+    __slots__ = ("_hash", "_variables", "high", "key", "low", "offset", "terms")
 
     def __init__(self, offset: int = 0, terms: Terms = ()) -> None:
-        self.offset, self.terms = offset, terms
+        self.offset, self.terms, self.key = offset, terms, (offset, terms)
+        self._hash: int | None = None
         self._variables: frozenset[Var] | None = None
         low = high = offset
         for atom, weight in terms:
             low += weight * (atom.low if weight > 0 else atom.high)
             high += weight * (atom.high if weight > 0 else atom.low)
         self.low, self.high = low, high
-        self.key = (offset, *[(atom.key, weight) for atom, weight in terms])
 
     def __hash__(self) -> int:
-        return hash((self.offset, self.terms))
+        if self._hash is None:
+            self._hash = hash(self.key)
+        return self._hash
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expr) and self.key == other.key
@@ -90,12 +94,15 @@ class Expr:
     @property
     def variables(self) -> frozenset[Var]:
         if self._variables is None:
-            self._variables = _NO_VARIABLES.union(*[atom.variables for atom, _ in self.terms])
+            found: list[Var] = []
+            for atom, _ in self.terms:
+                found += [atom] if isinstance(atom, Var) else atom.variables
+            self._variables = frozenset(found)
         return self._variables
 
     def __add__(self, other: Expr | int) -> Expr:
         if isinstance(other, int):
-            return Expr(self.offset + other, self.terms)
+            return Expr(self.offset + other, self.terms) if other else self
         return combine(self.offset + other.offset, self.terms + other.terms)
 
     __radd__ = __add__
@@ -110,10 +117,14 @@ class Expr:
         return -self + other
 
     def __mul__(self, factor: int) -> Expr:
-        terms = tuple((atom, weight * factor) for atom, weight in self.terms) if factor else ()
+        if factor == 1:
+            return self
+        terms = tuple([(atom, weight * factor) for atom, weight in self.terms]) if factor else ()
         return Expr(self.offset * factor, terms)
 
     def __floordiv__(self, divisor: int) -> Expr:
+        if divisor == 1:
+            return self
         whole, rest = self._separate(divisor)
         if rest.low // divisor == rest.high // divisor:
             return whole + rest.low // divisor
@@ -141,8 +152,8 @@ class Expr:
             return coarse % (divisor // unit) * unit + fine
         for atom, weight in rest.terms:
             if (
-                _is(atom, "mod")
-                and isinstance(atom, Apply)
+                isinstance(atom, Apply)
+                and atom.operator == "mod"
                 and atom.constant * weight % divisor == 0
             ):
                 # (w * (x % m) + y) % c = (w * x + y) % c,  when c divides w * m
@@ -180,15 +191,16 @@ class Expr:
         for atom, weight in self.terms:
             if isinstance(atom, Var):
                 new = replacements.get(atom)
-            elif isinstance(atom, Apply) and not atom.variables.isdisjoint(replacements):
-                new = _METHODS[atom.operator](atom.inner.substitute(replacements), atom.constant)
+            elif isinstance(atom, Apply) and not atom.inner.variables.isdisjoint(replacements):
+                new = apply(atom.operator, atom.inner.substitute(replacements), atom.constant)
             else:
                 new = None
             if new is None:
                 terms.append((atom, weight))
             else:
                 offset += new.offset * weight
-                terms += [(part, factor * weight) for part, factor in new.terms]
+                for part, factor in new.terms:
+                    terms.append((part, factor * weight))
         return combine(offset, terms)
 
     def evaluate(self, lookup: Callable[[Var], Any], operators: Mapping[str, Any]) -> Any:
@@ -217,9 +229,13 @@ class Expr:
 
     def _separate(self, divisor: int) -> tuple[Expr, Expr]:
         """`(whole, rest)` such that `self == whole * divisor + rest`."""
-        whole = tuple((atom, w // divisor) for atom, w in self.terms if w % divisor == 0)
-        rest = tuple((atom, w) for atom, w in self.terms if w % divisor)
-        return Expr(self.offset // divisor, whole), Expr(self.offset % divisor, rest)
+        whole, rest = [], []
+        for atom, weight in self.terms:
+            if weight % divisor:
+                rest.append((atom, weight))
+            else:
+                whole.append((atom, weight // divisor))
+        return Expr(self.offset // divisor, (*whole,)), Expr(self.offset % divisor, (*rest,))
 
     def _factor(self, multiple: int) -> tuple[int, Expr, Expr] | None:
         """`(g, a, b)` where `self == g * a + b`, `0 <= b < g`, and `g > 1` divides `multiple`."""
@@ -246,6 +262,7 @@ _METHODS: dict[str, Callable[[Expr, int], Expr]] = {
     "min": Expr.at_most,
     "max": Expr.at_least,
 }
+_WEIGHT = itemgetter(1)
 ZERO = Expr()
 
 
@@ -255,10 +272,6 @@ def apply(operator: str, inner: Expr, constant: int) -> Expr:
 
 def _of(atom: Atom) -> Expr:
     return Expr(0, ((atom, 1),))
-
-
-def _is(atom: Atom, operator: str) -> bool:
-    return bool(atom.key[0] == operator)
 
 
 def of(var: Var) -> Expr:
@@ -279,8 +292,7 @@ def combine(offset: int, terms: Iterable[tuple[Atom, int]]) -> Expr:
                     rest = [term for term in weights.items() if term[0] not in (atom, upper)]
                     joined *= weight
                     return combine(offset + joined.offset, [*rest, *joined.terms])
-    ordered = sorted((term for term in weights.items() if term[1]), key=lambda term: term[0].key)
-    return Expr(offset, tuple(ordered))
+    return Expr(offset, tuple(sorted(filter(_WEIGHT, weights.items()))))
 
 
 def _join_digits(upper: Atom, lower: Apply) -> Expr | None:
@@ -302,8 +314,12 @@ def strides(shape: Sequence[int]) -> list[int]:
 
 def flatten(index: Sequence[Expr], shape: Sequence[int]) -> Expr:
     """The row-major position of an index."""
-    scaled = [i * stride for i, stride in zip(index, strides(shape), strict=True)]
-    return combine(sum(i.offset for i in scaled), [term for i in scaled for term in i.terms])
+    offset, terms = 0, []
+    for i, stride in zip(index, strides(shape), strict=True):
+        offset += i.offset * stride
+        for atom, weight in i.terms:
+            terms.append((atom, weight * stride))
+    return combine(offset, terms)
 
 
 def unflatten(position: Expr, shape: Sequence[int]) -> tuple[Expr, ...]:

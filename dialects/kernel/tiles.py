@@ -277,12 +277,12 @@ def coordinate(axis: int, size: int, rank: int) -> Expr:
     """The coordinate along one axis of a tile."""
     if size == 1:
         return indices.ZERO
-    shape = (size if other == axis else 1 for other in range(rank))
+    shape = (1,) * axis + (size,) + (1,) * (rank - axis - 1)
     return variable(emit(IotaOp, type=tile(shape, I32)), 0, size - 1)
 
 
 def _emit_formula(op_type: type[FormulaOp], expr: Expr) -> Value:
-    used = sorted(expr.variables, key=lambda var: var.number)
+    used = sorted(expr.variables)
     formula = expr.substitute({var: indices.of(_placeholder(i)) for i, var in enumerate(used)})
     return emit(op_type, *[var.source for var in used], formula=formula)
 

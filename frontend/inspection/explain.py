@@ -20,6 +20,7 @@ from typing import Any, TypeAlias
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from stepwell._collector import collector_paused
 from stepwell.backends.cuda import printer as cuda
 from stepwell.backends.device import Device
 from stepwell.backends.wasm.kernels import KernelPrinter
@@ -31,7 +32,6 @@ from stepwell.dialects.replay import entry, functions
 from stepwell.dialects.types import type_of
 from stepwell.frontend.inspection.lines import Line, describe, describe_types
 from stepwell.frontend.inspection.lowering import Kernel, Lowering, target_of
-from stepwell.passes import driver
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.fusion.partition import storage
 from stepwell.passes.memory import lifetimes
@@ -62,7 +62,7 @@ class Explanation:
 def explain(module: ModuleOp, device: Device, name: str) -> Explanation:
     """Lowers a module, which is used up, as the device would."""
     limits.check(module)
-    with driver.collector_paused():
+    with collector_paused():
         return Explanation({"name": name, **_Explainer(module, target_of(device)).data})
 
 

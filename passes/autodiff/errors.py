@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stepwell.dialects.verifier import OpError
+from stepwell.dialects.errors import OpError
 
 
 class DerivativeError(OpError, ValueError):

@@ -9,10 +9,10 @@ from xdsl.ir import Operation, Region, SSAValue
 
 from stepwell.dialects import alu, tensor
 from stepwell.dialects.builder import Value, build, emit_all
+from stepwell.dialects.errors import OpError
 from stepwell.dialects.op import Signature, yielded
 from stepwell.dialects.replay import copy, replay
 from stepwell.dialects.types import Type, type_of
-from stepwell.dialects.verifier import OpError
 from stepwell.passes import sparse
 from stepwell.passes.batching.rules import RULES, Batch
 from stepwell.passes.dependence import Dependence

@@ -9,12 +9,12 @@ from typing import TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, Region, SSAValue
+from xdsl.ir import Operation, Region
 
-from stepwell.dialects import alu, tensor
-from stepwell.dialects.builder import Value, build, current_depth, located
+from stepwell.dialects import tensor
+from stepwell.dialects.builder import Value
 from stepwell.dialects.op import Op, is_pure
-from stepwell.dialects.replay import functions
+from stepwell.dialects.replay import build_before, functions, replace_op
 from stepwell.dialects.types import type_of
 from stepwell.passes.base import TargetPass
 from stepwell.passes.capabilities import Capabilities
@@ -39,37 +39,12 @@ def _lowerings(target: Capabilities) -> dict[type[Operation], Lowering]:
     }
 
 
-def _build_before(op: Operation, make: Callable[..., Sequence[Value]]) -> Sequence[SSAValue]:
-    """Runs array code on the operands of `op`, and puts the ops that it builds ahead of `op`."""
-
-    def known(x: SSAValue) -> Value:
-        constant = x.owner if isinstance(x.owner, alu.ConstantOp) else None
-        return Value(x, type_of(x), current_depth(), constant)
-
-    with located(op.location):
-        block = build([], lambda: make(*map(known, op.operands))).block
-    *made, terminator = block.ops
-    results = list(terminator.operands)
-    terminator.operands = []
-    assert op.parent is not None
-    op.parent.insert_ops_before([block.detach_op(new) for new in made], op)
-    return results
-
-
 def _replace(op: Operation, lowering: Lowering) -> None:
-    def make(*xs: Value) -> Sequence[Value]:
-        assert isinstance(op, Op)
-        made = lowering(*op.regions, *xs, **op.params)
-        return [made] if isinstance(made, Value) else made
-
-    for old, new in zip(op.results, _build_before(op, make), strict=True):
-        old.replace_all_uses_with(new)
-    assert op.parent is not None
-    op.parent.erase_op(op)
+    assert isinstance(op, Op)
+    replace_op(op, lambda *xs: lowering(*op.regions, *xs, **op.params))
 
 
 def _lower(region: Region, lowerings: dict[type[Operation], Lowering]) -> None:
-    """Works in place: nearly every op stays, and a copy of each would cost more than the rest."""
     op = region.block.first_op
     while op is not None:
         previous, following = op.prev_op, op.next_op
@@ -80,7 +55,7 @@ def _lower(region: Region, lowerings: dict[type[Operation], Lowering]) -> None:
         elif (lowering := lowerings.get(type(op))) and not reductions.is_direct(op):
             _replace(op, lowering)
         elif not has_elements:
-            op.operands = _build_before(op, lambda *xs: [_vacant(x) for x in xs])
+            op.operands = build_before(op, lambda *xs: [_vacant(x) for x in xs])
         if op.parent is not None:
             for inner in op.regions:
                 _lower(inner, lowerings)

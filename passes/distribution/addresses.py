@@ -12,23 +12,23 @@ from stepwell.dialects.types import BOOL, I32, U32, scalar, vector
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.expand import legal
 
-LANE = -1
-"""The number of the variable that runs over a vector's lanes."""
+LANE = Var(-1, 0, 0)
+"""Equal to the variable that runs over a vector's lanes, however many they are."""
 
 
-def lane(lanes: int) -> Var:
-    return Var(LANE, 0, lanes - 1)
+def lane(lanes: int) -> Expr:
+    return indices.of(Var(LANE.number, 0, lanes - 1))
 
 
 def at_lane(expr: Expr, which: int) -> Expr:
-    return expr.substitute({lane(1): Expr(which)})
+    return expr.substitute({LANE: Expr(which)})
 
 
 def lane_stride(expr: Expr) -> int | None:
     """How much an expression grows from each lane to the next, if that is constant."""
-    varying = [(atom, weight) for atom, weight in expr.terms if lane(1) in atom.variables]
-    if not varying:
+    if LANE not in expr.variables:
         return 0
+    varying = [(atom, weight) for atom, weight in expr.terms if LANE in atom.variables]
     return varying[0][1] if len(varying) == 1 and isinstance(varying[0][0], Var) else None
 
 
@@ -55,7 +55,7 @@ class Arithmetic:
         if stride is None or len(expr.terms) == 1:
             return kernel.pack([self.scalar(at_lane(expr, i)) for i in range(count)])
         first = kernel.broadcast(self.scalar(Expr(0, at_lane(expr, 0).terms)), vector(count, I32))
-        return first + self.lanes(indices.of(lane(count)) * stride + expr.offset, count)
+        return first + self.lanes(lane(count) * stride + expr.offset, count)
 
     def test(self, expr: Expr, count: int = 1) -> Value:
         """Whether an expression is non-negative. Tests that differ by a constant share a sum."""

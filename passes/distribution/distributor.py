@@ -7,19 +7,21 @@ these to the ops that make the operands; a forward sweep then builds each op onc
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 from xdsl.dialects import scf
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Region, SSAValue
 
 from stepwell.dialects import alu, kernel, loops
-from stepwell.dialects.builder import Value, build, builder, emit, emit_all
+from stepwell.dialects.builder import Value, build, builder, emit, emit_all, remembered
 from stepwell.dialects.kernel import index as indices
 from stepwell.dialects.kernel.index import Expr
 from stepwell.dialects.kernel.layout import Digit, Layout
-from stepwell.dialects.op import Op, has_effects, yielded
-from stepwell.dialects.types import Kind, Type, scalar, type_of
+from stepwell.dialects.nodes import ops_of
+from stepwell.dialects.op import Op, yielded
+from stepwell.dialects.replay import is_unused
+from stepwell.dialects.types import BOOL, Kind, Type, scalar, type_of
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.distribution import addresses, fragments, matrices, memory
 from stepwell.passes.distribution.collectives import Collectives
@@ -54,6 +56,10 @@ class Distributor:
 
         return build([*map(type_of, block.args)], body, kernel.EndOp)
 
+    @property
+    def always(self) -> Value:
+        return remembered(True, lambda: alu.constant(True, scalar(BOOL)))
+
     # The backward sweep.
 
     def _demand(self, value: SSAValue, layout: Layout) -> None:
@@ -69,7 +75,7 @@ class Distributor:
             self._demand(value, layout)
 
     def _demand_block(self, block: Block) -> None:
-        for op in reversed(block.ops):
+        for op in reversed(ops_of(block)):
             if isinstance(op, scf.ForOp):
                 for position, layout in self._carried(op).items():
                     self._demand(op.iter_args[position], layout)
@@ -113,7 +119,8 @@ class Distributor:
 
     def fragment(self, value: SSAValue, layout: Layout) -> Fragment:
         known = self.fragments[value]
-        return known.get(self._fitted(layout, type_of(value))) or next(iter(known.values()))
+        fitting = len(known) > 1 and known.get(self._fitted(layout, type_of(value)))
+        return fitting or next(iter(known.values()))
 
     def register(self, value: SSAValue, layout: Layout, place: Place) -> Value:
         return self.fragment(value, layout).register(layout, place)
@@ -139,8 +146,7 @@ class Distributor:
         return kernel.variable(x) if x.type.kind is Kind.SCALAR else None
 
     def _find_coordinate(self, digits: tuple[Digit, ...], first: int, lanes: int) -> Expr:
-        held = indices.of(addresses.lane(lanes)) + first
-        return fragments.coordinate(digits, self.thread, held)
+        return fragments.coordinate(digits, self.thread, addresses.lane(lanes) + first)
 
     def element_expr(self, value: SSAValue, layout: Layout = SCALAR, place: Place = ()) -> Expr:
         expr = self.expr(value, layout, place, 1)
@@ -148,9 +154,11 @@ class Distributor:
         return expr
 
     def _build_block(self, block: Block) -> None:
-        for op in block.ops:
+        for op in ops_of(block):
             builder.location = op.location
             match op:
+                case alu.AluOp():
+                    self._build_elementwise(op)
                 case scf.ForOp():
                     self._build_loop(op)
                 case scf.IfOp():
@@ -181,26 +189,33 @@ class Distributor:
                 case alu.ConstantOp():
                     element = scalar(type_of(op.result).dtype)
                     self._define(op.result, emit(alu.ConstantOp, value=op.value.data, type=element))
+                case kernel.LoadOp():
+                    self._define_each(op.result, partial(memory.load, self, op))
+                case kernel.FormulaOp() | kernel.IotaOp():
+                    self._define_each(op.result, partial(self._formula, op))
                 case Op() if op.results:
-                    for layout in self.layouts[op.results[0]]:
-                        registers = {p: self._build(op, layout, p) for p in places(layout)}
-                        self.define(op.results[0], Fragment(layout, registers))
+                    self._build_elementwise(op)
 
-    def _build(self, op: Op, layout: Layout, place: Place) -> Value:
-        if isinstance(op, kernel.LoadOp):
-            return memory.load(self, op, layout, place)
-        if isinstance(op, kernel.FormulaOp | kernel.IotaOp):
-            lower = self.arithmetic.test if isinstance(op, kernel.TestOp) else self.arithmetic.lanes
-            if (expr := self.expr(op.results[0], layout, place, layout.lanes)) is not None:
-                return lower(expr, layout.lanes)
-            elements = fragments.lanes_from(layout, place)
-            return kernel.pack(
-                [lower(self.element_expr(op.results[0], layout, p), 1) for p in elements]
-            )
-        operands = [self.register(operand, layout, place) for operand in op.operands]
-        if isinstance(op, kernel.BroadcastOp):
-            return operands[0]
-        return emit(type(op), *alike(operands), **op.params)
+    def _define_each(self, value: SSAValue, register: Callable[[Layout, Place], Value]) -> None:
+        for layout in self.layouts[value]:
+            self.define(value, Fragment.of(layout, partial(register, layout)))
+
+    def _formula(self, op: kernel.FormulaOp | kernel.IotaOp, layout: Layout, place: Place) -> Value:
+        lower = self.arithmetic.test if isinstance(op, kernel.TestOp) else self.arithmetic.lanes
+        if (expr := self.expr(op.result, layout, place, layout.lanes)) is not None:
+            return lower(expr, layout.lanes)
+        elements = fragments.lanes_from(layout, place)
+        return kernel.pack([lower(self.element_expr(op.result, layout, p), 1) for p in elements])
+
+    def _build_elementwise(self, op: Op) -> None:
+        result, params = op.results[0], op.params
+        for layout in self.layouts[result]:
+            operands, registers = [self.fragment(x, layout) for x in op.operands], {}
+            for place in places(layout):
+                xs = [operand.register(layout, place) for operand in operands]
+                is_copy = isinstance(op, kernel.BroadcastOp)
+                registers[place] = xs[0] if is_copy else emit(type(op), *alike(xs), **params)
+            self.define(result, Fragment(layout, registers))
 
     def _build_branch(self, op: scf.IfOp) -> Sequence[Value]:
         self._build_block(op.true_region.block)
@@ -240,15 +255,9 @@ def _fitted(layout: Layout, type: Type) -> Layout:
 
 def remove_dead_code(block: Block) -> None:
     """Erases the registers and lanes that nothing came to need."""
-    op: Operation | None = block.last_op
-    while op is not None:
-        previous = op.prev_op
-        for inner in (inner for region in op.regions for inner in region.blocks):
-            remove_dead_code(inner)
-        if not op.regions and all(x.first_use is None for x in op.results) and _is_optional(op):
+    for op in reversed(ops_of(block)):
+        if op.regions:
+            for inner in (inner for region in op.regions for inner in region.blocks):
+                remove_dead_code(inner)
+        elif op.results and is_unused(op):
             block.erase_op(op)
-        op = previous
-
-
-def _is_optional(op: Operation) -> bool:
-    return bool(op.results) and not has_effects(op)

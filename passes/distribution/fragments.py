@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
@@ -27,10 +28,11 @@ def places(layout: Layout) -> list[Place]:
     return list(itertools.product(*map(range, itertools.repeat(0), layout.held, steps)))
 
 
-def lanes_from(layout: Layout, place: Place) -> Iterator[Place]:
+def lanes_from(layout: Layout, place: Place) -> list[Place]:
     """The elements of the register that starts at `place`."""
-    for lane in range(layout.lanes):
-        yield tuple(i + lane * (axis == layout.vector_axis) for axis, i in enumerate(place))
+    if (axis := layout.vector_axis) is None:
+        return [place]
+    return [(*place[:axis], place[axis] + i, *place[axis + 1 :]) for i in range(layout.lanes)]
 
 
 @dataclass
@@ -64,7 +66,7 @@ class Fragment:
     def _own(self, place: Place) -> Place:
         if place in self.registers:
             return place
-        return tuple(i if n > 1 else 0 for i, n in zip(place, self.layout.held, strict=False))
+        return tuple(map(operator.mod, place, self.layout.held))
 
 
 def widen(x: Value, lanes: int) -> Value:
@@ -73,10 +75,11 @@ def widen(x: Value, lanes: int) -> Value:
     return x if is_whole else kernel.broadcast(x, vector(lanes, x.dtype))
 
 
-def alike(operands: Sequence[Value]) -> list[Value]:
+def alike(operands: Sequence[Value]) -> Sequence[Value]:
     """Registers as all scalars, or as all vectors."""
-    lanes = max(x.type.size for x in operands)
-    return [widen(x, lanes) for x in operands]
+    sizes = [x.type.size for x in operands]
+    lanes = max(sizes)
+    return operands if lanes == min(sizes) else [widen(x, lanes) for x in operands]
 
 
 def thread_digit(thread: Expr, digit: Digit) -> Expr:

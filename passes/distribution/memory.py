@@ -33,7 +33,7 @@ def load(owner: Distributor, op: kernel.LoadOp, layout: Layout, place: Place) ->
         type = vector(lanes, dtype) if lanes > 1 else scalar(dtype)
         return [kernel.load(buffer, index, mask, type=type, offset=offset)]
 
-    return _access(owner, op, layout, place, read, alu.constant(True, scalar(BOOL)))[0]
+    return _access(owner, op, layout, place, read, owner.always)[0]
 
 
 def copied_load(op: kernel.StoreOp) -> kernel.LoadOp | None:
@@ -92,7 +92,7 @@ def _copy(owner: Distributor, source: kernel.LoadOp, op: kernel.StoreOp) -> Sequ
         return []
 
     for place in places(layout):
-        _access(owner, source, layout, place, copy, alu.constant(True, scalar(BOOL)), repeats=False)
+        _access(owner, source, layout, place, copy, owner.always, repeats=False)
     return ()
 
 
@@ -143,13 +143,14 @@ def _access(
         return touch(at_lane(address, 0), mask, width, place)
     if width == 1:
         return by_lane()
-    always = alu.constant(True, scalar(BOOL))
 
     def widened(values: Sequence[Value]) -> Sequence[Value]:
         return [widen(value, lanes) for value in values]
 
     return loops.if_(
-        mask, lambda: touch(at_lane(address, 0), always, lanes, place), lambda: widened(by_lane())
+        mask,
+        lambda: touch(at_lane(address, 0), owner.always, lanes, place),
+        lambda: widened(by_lane()),
     )
 
 

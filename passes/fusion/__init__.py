@@ -69,7 +69,10 @@ class _Fuser:
 
         terminator = region.block.last_op
         assert terminator is not None
-        return build([*map(type_of, region.block.args)], body, type(terminator))
+        fused = build([*map(type_of, region.block.args)], body, type(terminator))
+        for group in groups:
+            vars(group).clear()  # A group and its uses form cycles, which are slow to collect.
+        return fused
 
     def keep(self, op: Operation, values: Values) -> None:
         assert isinstance(op, Op)

@@ -7,20 +7,24 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from stepwell.dialects import tensor
-from stepwell.dialects.kernel.index import ZERO, Expr, flatten, unflatten
+from stepwell.dialects import alu, tensor
+from stepwell.dialects.kernel.index import ZERO, Expr
 from stepwell.dialects.types import Shape, type_of
-from stepwell.passes.fusion.groups import Index, Use
+from stepwell.passes.fusion.groups import Index, Use, flatten, memoised, unflatten
 
 
 def expand(use: Use, op: Operation) -> list[Use]:
     """Has a group compute the element that it uses, and returns what that in turn uses."""
 
-    def read(value: SSAValue, index: Sequence[Expr], guards: Sequence[Expr] = ()) -> Use:
-        is_factor = use.is_factor or isinstance(op, tensor.DotOp)
-        return Use(use.group, value, tuple(index), (*use.guards, *guards), is_factor)
+    group, index = use.group, use.group.resolve_all(use.index)
+    is_factor = use.is_factor or isinstance(op, tensor.DotOp)
 
-    index = tuple(map(use.group.resolve, use.index))
+    def read(value: SSAValue, index: Sequence[Expr], guards: Index = ()) -> Use:
+        return Use(group, value, tuple(index), use.guards + guards, is_factor)
+
+    if isinstance(op, alu.AluOp | alu.ConstantOp):
+        use.operands = [read(operand, index) for operand in op.operands]
+        return use.operands
     shapes = [type_of(operand).shape for operand in op.operands]
     match op:
         case tensor.ViewOp():
@@ -82,7 +86,7 @@ def combined_extent(op: tensor.ReduceOp | tensor.DotOp) -> int:
 def _interleave(shape: Shape, use: Use, reduced: Shape, kept: Index, first: Shape = ()) -> Index:
     """An operand's index, from `use.reduced` and from `kept`, which starts with axes `first`."""
     assert use.reduced is not None
-    inner = unflatten(use.group.resolve(use.reduced), [shape[axis] for axis in reduced])
+    inner = unflatten(use.group.resolve(use.reduced), tuple(shape[axis] for axis in reduced))
     axes = (*reduced, *first, *tensor.free_axes(len(shape), reduced, first))
     by_axis = dict(zip(axes, inner + kept, strict=True))
     return tuple(by_axis[axis] for axis in range(len(shape)))
@@ -114,7 +118,8 @@ def _through_view(op: tensor.ViewOp, index: Index, shape: Shape) -> Sequence[Exp
     return index
 
 
-def _reshaped(index: Index, old: Shape, new: Shape) -> list[Expr]:
+@memoised
+def _reshaped(index: Index, old: Shape, new: Shape) -> Index:
     """Regroups each run of axes by itself, so that an axis that is unchanged keeps its index."""
     result: list[Expr] = []
     start = 0
@@ -126,7 +131,7 @@ def _reshaped(index: Index, old: Shape, new: Shape) -> list[Expr]:
             position = flatten(index[start:stop], old[start:stop])
             result += unflatten(position, new[len(result) : end])
             start = stop
-    return result + [ZERO] * (len(new) - len(result))
+    return (*result, *[ZERO] * (len(new) - len(result)))
 
 
 def _through_padding(op: tensor.PadOp, index: Index, shape: Shape) -> tuple[Index, Index]:

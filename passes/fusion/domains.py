@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from stepwell.dialects import tensor
-from stepwell.dialects.kernel.index import Expr, Var, flatten
+from stepwell.dialects.kernel.index import Expr, Var
 from stepwell.dialects.types import type_of
 from stepwell.passes.fusion import access
-from stepwell.passes.fusion.groups import Group, Use, is_injective, volume
+from stepwell.passes.fusion.groups import Group, Use, flatten, is_injective, volume
 
 Combining: TypeAlias = tensor.ReduceOp | tensor.DotOp
 

@@ -6,7 +6,8 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from functools import lru_cache
+from typing import Self, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
@@ -17,8 +18,19 @@ from stepwell.dialects.types import Shape, type_of
 
 Index: TypeAlias = tuple[Expr, ...]
 
+memoised = lru_cache(2048)
+"""For functions of a group's expressions, which recur in every layer of a model. That is sound
+since their variables are equal only if their ranges are, and refer to nothing."""
 
-@dataclass(eq=False)
+
+class Axis(Var):
+    """An axis of a domain. A group's other variables are its unknowns."""
+
+    def __new__(cls, number: int, low: int, high: int) -> Self:
+        return tuple.__new__(cls, ("", number, high))
+
+
+@dataclass(eq=False, slots=True)
 class Use:
     """A group's need for `value[index]` wherever all of `guards` are non-negative."""
 
@@ -39,7 +51,17 @@ class Use:
 
     @property
     def position(self) -> Expr:
-        return self.group.resolve(indices.flatten(self.index, type_of(self.value).shape))
+        return self.group.resolve(flatten(self.index, type_of(self.value).shape))
+
+
+@dataclass(frozen=True, eq=False)
+class _Splits:
+    """Each axis that has been split, in terms of the present ones."""
+
+    parts: dict[Var, Expr]
+
+
+_UNSPLIT = _Splits({})
 
 
 @dataclass(eq=False)
@@ -70,7 +92,9 @@ class Group:
     """Its place in an order in which every group precedes its producers."""
     time: int = 0
     """Where in the traced program its main work stood."""
-    _splits: dict[Var, Expr] = field(default_factory=dict)
+    unknowns: dict[Var, Use] = field(default_factory=dict)
+    """What gives each of the variables that are known only at run time."""
+    _splits: _Splits = _UNSPLIT
     _numbers: Iterator[int] = field(default_factory=itertools.count)
 
     @property
@@ -84,31 +108,34 @@ class Group:
 
     def signature(self) -> object:
         """The domain, in a form that is equal for two groups that were built alike."""
-        axes = tuple((axis, axis.high, axis in self.inner) for axis in self.axes)
+        axes = tuple((axis, axis in self.inner) for axis in self.axes)
         products = tuple(use.index for use in self.contractions)
-        return axes, tuple(self._splits.items()), self.stream, products
+        return axes, tuple(self._splits.parts.items()), self.stream, products
 
     def new_axis(self, extent: int, *, is_inner: bool = False) -> Expr:
         if extent == 1:
             return indices.ZERO
-        axis = Var(next(self._numbers), 0, extent - 1)
-        self.axes.append(axis)
+        expr = _axis(next(self._numbers), extent)
+        self.axes += expr.variables
         if is_inner:
-            self.inner.add(axis)
-        return indices.of(axis)
+            self.inner |= expr.variables
+        return expr
 
     def new_index(self, shape: Shape) -> Index:
-        return indices.unflatten(self.new_axis(math.prod(shape)), shape)
+        return unflatten(self.new_axis(math.prod(shape)), shape)
 
     def unknown(self, source: Use) -> Expr:
         """The i32 that `source` gives at run time."""
-        return indices.of(Var(next(self._numbers), -LIMIT, LIMIT - 1, source))
+        var = Var(next(self._numbers), -LIMIT, LIMIT - 1)
+        self.unknowns[var] = source
+        return indices.of(var)
 
     def resolve(self, expr: Expr) -> Expr:
         """An expression in terms of the present axes."""
-        if not self._splits or expr.variables.isdisjoint(self._splits):
-            return expr
-        return expr.substitute(self._splits)
+        return expr if self._splits is _UNSPLIT else _resolved(expr, self._splits)
+
+    def resolve_all(self, exprs: Index) -> Index:
+        return exprs if self._splits is _UNSPLIT else tuple(map(self.resolve, exprs))
 
     def refine(self, exprs: Iterable[Expr], *, smallest: int = 2) -> list[Expr]:
         """Splits axes until these expressions divide none. No minor axis is below `smallest`."""
@@ -119,26 +146,45 @@ class Group:
         return exprs
 
     def _split(self, axis: Var, minor: int) -> None:
-        halves = [Var(next(self._numbers), 0, n - 1) for n in (extent(axis) // minor, minor)]
+        halves = [Axis(next(self._numbers), 0, n - 1) for n in (extent(axis) // minor, minor)]
         place = self.axes.index(axis)
         self.axes[place : place + 1] = halves
         if axis in self.inner:
             self.inner = self.inner - {axis} | set(halves)
-        split = {axis: indices.of(halves[0]) * minor + indices.of(halves[1])}
-        self._splits = {old: new.substitute(split) for old, new in self._splits.items()} | split
+        self._splits = _split(self._splits, axis, *halves)
 
     def spanned(self, exprs: Iterable[Expr]) -> set[Var]:
         """The axes along which any of these expressions varies."""
         axes: set[Var] = set()
         for expr in exprs:
-            for var in self.resolve(expr).variables:
-                axes |= {var} if var.source is None else self.spanned(var.source.index)
+            axes |= self.resolve(expr).variables
+        for var in axes.intersection(self.unknowns) if self.unknowns else ():
+            axes = axes - {var} | self.spanned(self.unknowns[var].index)
         return axes
 
     def flat(self, axes: Iterable[Var]) -> Expr:
         """The row-major position along some of the axes."""
         ordered = sorted(axes, key=self.axes.index)
         return indices.flatten([*map(indices.of, ordered)], [*map(extent, ordered)])
+
+
+flatten, unflatten = memoised(indices.flatten), memoised(indices.unflatten)
+
+
+@memoised
+def _axis(number: int, extent: int) -> Expr:
+    return indices.of(Axis(number, 0, extent - 1))
+
+
+@memoised
+def _split(splits: _Splits, axis: Var, major: Var, minor: Var) -> _Splits:
+    split = {axis: indices.of(major) * extent(minor) + indices.of(minor)}
+    return _Splits({old: new.substitute(split) for old, new in splits.parts.items()} | split)
+
+
+@memoised
+def _resolved(expr: Expr, splits: _Splits) -> Expr:
+    return expr.substitute(splits.parts)
 
 
 def extent(axis: Var) -> int:
@@ -157,17 +203,21 @@ def _cuts(expr: Expr) -> Iterator[tuple[Var, int]]:
         yield from _cuts(atom.inner)
         for var, weight in atom.inner.terms if atom.operator in ("floordiv", "mod") else ():
             minor, rest = divmod(atom.constant, abs(weight))
-            is_axis = isinstance(var, Var) and var.source is None
-            if is_axis and not rest and 1 < minor <= var.high and (var.high + 1) % minor == 0:
-                assert isinstance(var, Var)
+            if (
+                isinstance(var, Axis)
+                and not rest
+                and 1 < minor <= var.high
+                and extent(var) % minor == 0
+            ):
                 yield var, minor
 
 
+@memoised
 def is_injective(position: Expr) -> bool:
     """Whether an expression is linear in the axes, and gives each point a value of its own."""
     reach = 0
     for atom, weight in sorted(position.terms, key=lambda term: abs(term[1])):
-        if not isinstance(atom, Var) or atom.source is not None or abs(weight) <= reach:
+        if not isinstance(atom, Axis) or abs(weight) <= reach:
             return False
         reach += abs(weight) * atom.high
     return True
@@ -179,7 +229,7 @@ def distinct(uses: Sequence[Use]) -> list[Use]:
         return list(uses)
     firsts: dict[object, Use] = {}
     for use in uses:
-        key = (use.group, *map(use.group.resolve, use.index + use.guards))
+        key = (use.group, *use.group.resolve_all(use.index + use.guards))
         first = firsts.setdefault(key, use)
         if first is not use:
             use.twin = first

@@ -13,6 +13,7 @@ from stepwell.dialects import alu, kernel, tensor
 from stepwell.dialects.builder import Value, build, builder, emit
 from stepwell.dialects.kernel import index as indices
 from stepwell.dialects.kernel.index import LIMIT, Expr, Var
+from stepwell.dialects.op import Op
 from stepwell.dialects.types import (
     I32,
     U16,
@@ -45,7 +46,7 @@ class KernelWriter:
         self.outputs = [store.value for store in self.stores]
         loads = [use for use in self.uses if use.operands is None]
         ops = [use.value.owner for use in self.uses if use.operands is not None]
-        self.ops = [op for op in ops if isinstance(op, Operation)]
+        self.ops = [op for op in ops if isinstance(op, Op)]
         counters = [op.step for op in self.ops if isinstance(op, tensor.CounterOp)]
         self.inputs = list(dict.fromkeys([use.value for use in loads] + counters))
         self.ties = [-1] * len(self.stores)
@@ -72,7 +73,7 @@ class KernelWriter:
                 parts.append(inputs[use.value])
                 continue
             op = use.value.owner
-            assert isinstance(op, Operation)
+            assert isinstance(op, Op)
             parts += [type(op), *op.properties.values(), tuple(use.choices)]
             parts += [numbers[x.twin or x] for x in use.operands]
             parts += [inputs[op.step]] if isinstance(op, tensor.CounterOp) else []
@@ -128,7 +129,7 @@ class KernelWriter:
         """One of the group's expressions in terms of the kernel's values."""
         expr = self.group.resolve(expr)
         for var in expr.variables - self.variables.keys():
-            value = self.tiles[var.source.twin or var.source]
+            value = self.tiles[(source := self.group.unknowns[var]).twin or source]
             self.variables[var] = self.formulas.get(value) or kernel.variable(value)
         return expr.substitute(self.variables)
 
@@ -300,6 +301,14 @@ def _recode(x: Value, dtype: DType) -> Value:
     return alu.convert(x, dtype=dtype)
 
 
+def _sources(use: Use) -> list[Use]:
+    """What gives the unknowns in a use's index."""
+    if not (unknowns := use.group.unknowns):
+        return []
+    variables = {var for expr in use.index + use.guards for var in expr.variables}
+    return [source for var, source in unknowns.items() if var in variables]
+
+
 def _in_dependency_order(roots: Sequence[Use]) -> list[Use]:
     """All that `roots` need, each after its operands and after the values in its index."""
     ordered: dict[Use, None] = {}
@@ -309,8 +318,7 @@ def _in_dependency_order(roots: Sequence[Use]) -> list[Use]:
         if is_ready:
             ordered[use] = None
         elif use not in ordered:
-            unknowns = {var for expr in use.index + use.guards for var in expr.variables}
-            sources = [v.source for v in sorted(unknowns, key=lambda v: v.number) if v.source]
             stack.append((use, True))
-            stack += [(x.twin or x, False) for x in reversed(sources + (use.operands or []))]
+            for x in reversed(_sources(use) + (use.operands or [])):
+                stack.append((x.twin or x, False))
     return list(ordered)

@@ -29,6 +29,7 @@ _MOST_SIBLINGS = 4
 """More reductions side by side run out of registers, and keep their operands alive."""
 
 _COMBINING = (tensor.ReduceOp, tensor.DotOp)
+_FUSABLE = (*POINTWISE, *_COMBINING)
 _SOURCELESS = (alu.ConstantOp, tensor.IotaOp, tensor.CounterOp)
 
 
@@ -78,13 +79,14 @@ class _Sweep:
         """The stored values, by what another must have in common to be computed alongside."""
         self.reasons: dict[SSAValue, Reason] = {}
         self.time = 0
+        self.sources: dict[SSAValue, tuple[SSAValue, int]] = {}
 
     def run(self, ops: Sequence[Operation], results: Sequence[SSAValue]) -> None:
         for result in results:
             self.whole.setdefault(storage(result), [])
         last_effect: list[Group] = []
         for self.time, op in reversed(list(enumerate(ops))):
-            if isinstance(op, (*POINTWISE, *_COMBINING)):
+            if isinstance(op, _FUSABLE):
                 self.place(op)
             elif isinstance(op, tensor.ScatterOp):
                 self.place_scatter(op)
@@ -187,14 +189,20 @@ class _Sweep:
 
     def has_room(self, group: Group, op: Operation, *, stores: bool = False) -> bool:
         value, buffers = op.results[0], group.buffers
-        new = {x: self.bindings(x) for x in map(_viewed, op.operands) if x not in buffers}
-        own = (self.bindings(value) if stores else 0) - buffers.get(value, 0)
-        total = sum(buffers.values()) + sum(new.values()) + own
+        operands = dict(map(self.source, op.operands))
+        new = sum(map(operands.__getitem__, operands.keys() - buffers.keys()))
+        own = (self.source(value)[1] if stores else 0) - buffers.get(value, 0)
+        total = sum(buffers.values()) + new + own
         return total <= self.target.max_buffers and group.size < LARGEST_GROUP
 
-    def bindings(self, value: SSAValue) -> int:
-        is_free = isinstance(value.owner, _SOURCELESS) or type_of(value).kind is Kind.SCALAR
-        return 0 if is_free or value in self.streamed else self.target.bindings(type_of(value))
+    def source(self, value: SSAValue) -> tuple[SSAValue, int]:
+        """The tensor of which a value is a view, and the bindings that it takes."""
+        if value not in self.sources:
+            x = _viewed(value)
+            is_free = isinstance(x.owner, _SOURCELESS) or type_of(x).kind is Kind.SCALAR
+            count = 0 if is_free or x in self.streamed else self.target.bindings(type_of(x))
+            self.sources[value] = x, count
+        return self.sources[value]
 
     def readers(self, value: SSAValue) -> list[Group]:
         return [use.group for use in self.uses[value]] + self.whole.get(value, [])
@@ -267,10 +275,10 @@ class _Sweep:
             domains.admit(use, op, streamed=next(streamed, None))
             group.time = self.time
         group.size += not isinstance(op, tensor.ViewOp)
-        if all(store.value is not use.value for store in group.stores):
+        if use.value not in self.reasons or all(x.value is not use.value for x in group.stores):
             group.buffers.pop(use.value, None)
         for operand in access.expand(use, op):
             operand.is_factor &= operand.value not in self.streamed
             self.uses[operand.value].append(operand)
-            source = _viewed(operand.value)
-            group.buffers[source] = self.bindings(source)
+            source, bindings = self.source(operand.value)
+            group.buffers[source] = bindings

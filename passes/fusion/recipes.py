@@ -32,6 +32,7 @@ _COSTS = {
     **dict.fromkeys(["pow", "sin", "cos", "tan", "atan2"], 80),
 }
 _MOST_SOURCES = 6
+_NONE = frozenset[SSAValue]()
 
 
 class Recipe(NamedTuple):
@@ -41,24 +42,24 @@ class Recipe(NamedTuple):
     sources: frozenset[SSAValue]
 
 
-class Recipes:
+class Recipes(dict[SSAValue, Recipe]):
     """A recipe for each value of a block. A costly value is a source for those made from it."""
 
     def __init__(self, ops: Sequence[Operation], target: Capabilities) -> None:
         # A GPU does far more arithmetic than a CPU in the time that a store and a load take.
         self._affordable = 64 if target.has_threads else 10
         self._masks_are_free = target.has_threads
-        self._recipes: dict[SSAValue, Recipe] = {}
         for op in ops:
             if isinstance(op, POINTWISE) and not is_repacked(op):
-                operands = () if isinstance(op, tensor.CounterOp) else set(op.operands)
-                parts = [self._as_operand(operand) for operand in operands]
-                cost = _own_cost(op) + sum(part.cost for part in parts)
-                sources = frozenset[SSAValue]().union(*[part.sources for part in parts])
-                self._recipes[op.results[0]] = Recipe(cost, sources)
+                cost, sources = _own_cost(op), _NONE
+                for operand in () if isinstance(op, tensor.CounterOp) else set(op.operands):
+                    part = self._as_operand(operand)
+                    cost, sources = cost + part.cost, sources | part.sources
+                self[op.results[0]] = Recipe(cost, sources)
 
-    def __getitem__(self, value: SSAValue) -> Recipe:
-        return self._recipes.get(value) or Recipe(0, frozenset([value]))
+    def __missing__(self, value: SSAValue) -> Recipe:
+        self[value] = recipe = Recipe(0, frozenset([value]))
+        return recipe
 
     def _as_operand(self, value: SSAValue) -> Recipe:
         recipe = self[value]

@@ -9,7 +9,7 @@ import numpy as np
 
 from stepwell.dialects import alu, tensor
 from stepwell.dialects.alu import Row, is_op
-from stepwell.dialects.builder import Value, emit
+from stepwell.dialects.builder import Value, emit, existing
 from stepwell.dialects.types import BF16, F32, F64, DType, category
 from stepwell.passes.simplify.rules import Again
 from stepwell.passes.simplify.views import core, is_repeated, spread, varying_axes
@@ -77,9 +77,7 @@ def small_power(again: Again, row: Row, x: Value, y: Value) -> Value | None:
 
 def commuted(again: Again, row: Row, x: Value, y: Value) -> Value | None:
     """f(x, y) -> f(y, x), when that exists already, as it does in the gradient of a square."""
-    users = [use.operation for use in (x if x.serial > y.serial else y).ssa.uses]
-    exists = any(type(op) is row.op_type and tuple(op.operands) == (y.ssa, x.ssa) for op in users)
-    return row(y, x) if exists else None
+    return existing(row.op_type, y, x)
 
 
 def involution(again: Again, row: Row, x: Value) -> Value | None:

@@ -11,7 +11,8 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from stepwell.dialects import tensor
-from stepwell.dialects.op import has_effects, yielded
+from stepwell.dialects.nodes import ops_of
+from stepwell.dialects.op import Op, has_effects, yielded
 from stepwell.dialects.params import Int
 from stepwell.dialects.replay import captured, functions
 
@@ -43,6 +44,8 @@ def _bodies(op: ControlOp) -> Sequence[Region]:
 
 def _needs(item: SSAValue | Operation) -> Sequence[SSAValue | Operation]:
     """What must stay if `item` does."""
+    if isinstance(item, Op) and not item.regions:
+        return item.operands
     if isinstance(item, OpResult):
         if not isinstance(op := item.op, ControlOp):
             return (op,)
@@ -76,7 +79,7 @@ def _needs(item: SSAValue | Operation) -> Sequence[SSAValue | Operation]:
 
 
 def _effects(region: Region) -> list[Operation]:
-    return [op for block in region.blocks for op in list(block.ops)[:-1] if has_effects(op)]
+    return [op for block in region.blocks for op in ops_of(block)[:-1] if has_effects(op)]
 
 
 def _roots(region: Region) -> list[SSAValue | Operation]:
@@ -115,7 +118,7 @@ def _narrow(op: ControlOp, live: set[SSAValue | Operation]) -> None:
 
 
 def _sweep(block: Block, live: set[SSAValue | Operation]) -> None:
-    for op in list(block.ops)[-2::-1]:
+    for op in ops_of(block)[-2::-1]:
         if op not in live:
             block.erase_op(op)
         elif isinstance(op, ControlOp):

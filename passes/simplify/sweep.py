@@ -96,7 +96,8 @@ class Simplify(FunctionPass):
                 if isinstance(op, ControlOp):
                     return control.loop(op, operands, rule, rewriter.again)
                 return None
-            if (results := without_elements(op, operands)) is not None:
+            is_empty = 0 in [x.type.size for x in operands] or not type_of(op.results[0]).size
+            if is_empty and (results := without_elements(op, operands)) is not None:
                 return rewriter.again(results[0]) if results[0].type.size else results
             if isinstance(op, tensor.TransposeOp):
                 alone = op.x.has_one_use() and isinstance(op.x.owner, tensor.DotOp)

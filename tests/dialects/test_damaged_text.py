@@ -8,7 +8,8 @@ import pytest
 from xdsl.utils.exceptions import ParseError
 
 from stepwell.dialects.context import parse, to_text
-from stepwell.dialects.verifier import OpError, verify
+from stepwell.dialects.errors import OpError
+from stepwell.dialects.verifier import verify
 
 NUMBERS = ["0", "1", "-1", "7", str(2**31), str(10**30)]
 

@@ -16,6 +16,7 @@ from functorch.compile import min_cut_rematerialization_partition
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule, Node
 
+from stepwell._collector import collector_paused
 from stepwell.backends.device import Device
 from stepwell.dialects.types import I64, U32, tensor
 from stepwell.frontend import random
@@ -31,7 +32,6 @@ from stepwell.frontend.importers.pytorch.tensors import OUR_DTYPES
 from stepwell.frontend.numpy.exchange import strided
 from stepwell.frontend.specs import spec
 from stepwell.frontend.tracing import activated, trace
-from stepwell.passes.driver import collector_paused
 
 SPARSEST = 4
 """An input that has fewer than one in so many of the elements that it spans is packed first."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from stepwell._collector import collector_paused
 from stepwell.dialects import tensor
 from stepwell.dialects.builder import Value, build
 from stepwell.dialects.replay import replay
@@ -25,7 +26,6 @@ from stepwell.frontend.importers.stablehlo.syntax import Block, Op, known_type, 
 from stepwell.frontend.jit import Lowered, jit
 from stepwell.frontend.promotion import convert
 from stepwell.frontend.specs import spec
-from stepwell.passes.driver import collector_paused
 
 _RULES = rules.RULES | regions.RULES
 _CALLS = {"func.call": "callee", "stablehlo.composite": "decomposition"}
