@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import opt_einsum
-
 from stepwell.frontend.array import Array
 from stepwell.frontend.dispatch import operation
 from stepwell.frontend.dtypes import DTypeLike, accumulator, canonical
@@ -73,9 +71,11 @@ def _product(a: _Term, b: _Term, kept: str, precision: Any, dtype: DTypeLike) ->
 def _einsum(
     arrays: Sequence[Array], subscripts: str, optimize: Any, precision: Any, dtype: DTypeLike
 ) -> Array:
+    from opt_einsum import contract_path
+
     shapes = [x.shape for x in arrays]
     try:
-        _, path = opt_einsum.contract_path(subscripts, *shapes, shapes=True, optimize=optimize)
+        _, path = contract_path(subscripts, *shapes, shapes=True, optimize=optimize)
     except ValueError as error:
         raise ValueError(f"einsum: cannot apply {subscripts!r} to {shapes}\n  {error}") from None
     pending = promote(*arrays)
@@ -114,5 +114,7 @@ def einsum(
     """
     refuse_out("einsum", out)
     if not isinstance(subscripts, str):
-        subscripts, operands = opt_einsum.parser.convert_interleaved_input([subscripts, *operands])
+        from opt_einsum.parser import convert_interleaved_input
+
+        subscripts, operands = convert_interleaved_input([subscripts, *operands])
     return _einsum(operands, subscripts, optimize, precision, preferred_element_type)
