@@ -50,7 +50,7 @@ class SplitReductions(TargetPass):
             return best_split(problem, self.target)[1]
         wide = max(contractions.sides(op), key=lambda side: type_of(side.value).size)
         is_by_rows = min(problem.sides) <= 16 and problem.batch == 1 and wide.is_across
-        if is_by_rows and type_of(wide.value).nbytes >= 2**23 and length >= 1024:
+        if is_by_rows and type_of(wide.value).nbytes >= 2**21 and length >= 512:
             return self.target.processors  # Each core then reads whole rows, one after another.
         return length // 2048 if length > 8192 and (min(problem.sides) > 4 or results < 16) else 1
 

@@ -90,6 +90,9 @@ class Reductions:
         return emit(kernel.ReduceOp, x, kind=_kind(op), axes=axes, layouts=layouts)
 
     def _kinship(self, op: Reduction) -> object:
+        is_plain = self._uses_instruction(op) and self.tiler.domain.stream is None
+        if is_plain and not self.tiler.target.has_threads:
+            return op  # A CPU has the registers for one product's sums at a time.
         return self.levels[op], op.axes.data, set(axes_of(op.result)) - self.tiler.held.keys()
 
     def _uses_instruction(self, op: Reduction) -> bool:

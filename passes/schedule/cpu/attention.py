@@ -11,7 +11,7 @@ from stepwell.dialects import kernel
 from stepwell.dialects.kernel.schedule import Factors, Schedule, Stage
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.cpu.chunks import chunk, lanes_along
-from stepwell.passes.schedule.cpu.products import PANEL_BYTES, packed
+from stepwell.passes.schedule.cpu.panels import PANEL_BYTES, packed
 from stepwell.passes.schedule.domain import Domain, axes_of
 from stepwell.passes.schedule.sizes import even_share, round_up
 
