@@ -63,6 +63,10 @@ CASES = [
     initializer("xavier_uniform", in_axis=2, out_axis=0, batch_axis=1, slow=True),
     initializer("variance_scaling", 3.0, "fan_geo_avg", "normal", slow=True),
     *[initializer(name, slow=True) for name in ("he_uniform", "lecun_uniform")],
+    *[
+        initializer(name, dtype=np.float16, tol=4e-3, slow=True)
+        for name in ("he_normal", "xavier_uniform", "normal", "uniform", "truncated_normal")
+    ],
     initializer("constant", 0.5, slow=True),
     initializer("normal", 0.5, slow=True),
     initializer("uniform", 0.5, slow=True),

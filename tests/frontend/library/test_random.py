@@ -10,6 +10,7 @@ from tests.frontend.library.cases import Case, normal, table
 
 KEY = np.array([0xDEADBEEF, 7], np.uint32)
 POSITIVE = np.array([0.5, 1.0, 2.5], np.float32)
+HALVES = np.array([0.5, 1.0, 1.5], np.float16)
 COVARIANCE = np.array([[2, 0.5, 0], [0.5, 1, 0.2], [0, 0.2, 3]], np.float32)
 
 
@@ -57,6 +58,19 @@ CASES = [
     draw("weibull_min", POSITIVE, POSITIVE + 1, (4, 3), grad=(1, 2)),
     draw("triangular", -POSITIVE, POSITIVE, 3 * POSITIVE, (4, 3), grad=(1, 2, 3)),
     draw("double_sided_maxwell", POSITIVE, POSITIVE, (4,), grad=(1, 2)),
+    *[
+        draw(name, *parameters, (4, 3), dtype=np.float16, tol=4e-3)
+        for names, parameters in [
+            ("normal exponential laplace logistic maxwell gumbel", ()),
+            ("lognormal rayleigh", (HALVES,)),
+            ("pareto", (4 * HALVES,)),  # A small exponent would magnify the last bit.
+            ("truncated_normal", (-HALVES, HALVES)),
+            ("triangular", (-HALVES, HALVES, 3 * HALVES)),
+        ]
+        for name in names.split()
+    ],
+    draw("rademacher", (11,), np.int16),
+    draw("geometric", POSITIVE / 9, (5, 3), np.int16),
     draw("ball", 3, shape=(9,)),
     draw("ball", 2, p=1, shape=(9,)),
     draw("bernoulli", POSITIVE / 3, (9, 3), slow=False),
