@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -20,6 +19,7 @@ from stepwell.passes.base import TargetPass
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.kernel_table import KernelTable, stem
 from stepwell.passes.schedule.sizes import ceil_div
+from stepwell.passes.shared_memory import parts_of, place
 
 _REACH = 6
 """How many launches one may overtake. Its results live that much longer."""
@@ -118,13 +118,8 @@ class _Merger:
         return min(memory // shared, max((512 if any(sizes) else 1024) // threads, 1))
 
     def shared_bytes(self, op: kernel.KernelOp) -> int:
-        phases = Counter[int]()
-        for inner in op.body.ops:
-            if isinstance(inner, kernel.SharedOp):
-                phases[inner.phase.data * self.target.overlaps_shared] += type_of(
-                    inner.result
-                ).nbytes
-        return max(phases.values(), default=0)
+        parts = parts_of(inner for inner in op.body.ops if isinstance(inner, kernel.SharedOp))
+        return place(parts, overlaps=self.target.overlaps_shared).nbytes
 
     def rewrite(self, run: Sequence[kernel.LaunchOp], bundles: Sequence[_Bundle]) -> None:
         """The new launches follow the run, and so all the definitions in it."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from stepwell.backends.cuda.matrices import MatrixPrinter, is_swizzled
 from stepwell.backends.gpu.printer import Handlers, element_name, entry_name
 from stepwell.dialects import alu, kernel
 from stepwell.dialects.types import DType, Kind, Type, type_of
-from stepwell.passes.schedule.sizes import round_up
+from stepwell.passes.shared_memory import parts_of, place
 
 STATIC_SHARED_BYTES = 48 << 10
 """A kernel that needs more has to ask for it at each launch."""
@@ -54,13 +53,10 @@ class _Printer(MatrixPrinter):
         super().__init__(op)
         shared = [inner for inner in op.walk() if isinstance(inner, kernel.SharedOp)]
         self.alignment = 1024 if any(inner.swizzled.data for inner in shared) else 16
-        self.shared_offsets: dict[SSAValue, int] = {}
-        ends = Counter[int]()
-        for inner in sorted(shared, key=lambda inner: inner.phase.data):
-            start = ends[inner.phase.data] or ends[0]
-            self.shared_offsets[inner.result] = start
-            ends[inner.phase.data] = start + round_up(type_of(inner.result).nbytes, self.alignment)
-        self.shared_bytes = max(ends.values(), default=0)
+        offsets, self.shared_bytes = place(
+            parts_of(shared), overlaps=True, alignment=self.alignment
+        )
+        self.shared_offsets = dict(zip(shared, offsets, strict=True))
         self.dynamic_bytes = self.shared_bytes if self.shared_bytes > STATIC_SHARED_BYTES else 0
 
     def handlers(self) -> Handlers:
@@ -114,7 +110,7 @@ class _Printer(MatrixPrinter):
 
     def shared(self, op: kernel.SharedOp) -> None:
         self.alias(op.result, name := self.fresh("s"))
-        element, start = _element(op.result), self.shared_offsets[op.result]
+        element, start = _element(op.result), self.shared_offsets[op]
         self.line(f"{element}* const {name} = ({element}*)(shared + {start});")
 
     def address(self, op: kernel.LoadOp | kernel.StoreOp, lane: int = 0) -> str:

@@ -15,21 +15,25 @@ from stepwell.passes.schedule.sizes import ceil_div, power_above, round_up
 
 
 def propose(domain: Domain, stream: int, target: Capabilities) -> Iterator[Schedule]:
-    row, is_coarse = domain.queries, all(product.format for product in domain.products)
+    row = domain.queries
     if row is not None and domain.extents[row] > 8:
-        shapes, has_cores = _Rows(domain, target, row, stream), "mma" in target.instructions
-        for schedule in shapes.on_tensor_cores() if is_coarse and has_cores else shapes.by_thread():
+        for schedule in _Rows(domain, target, row, stream).schedules():
             if staging.shared_bytes(domain, schedule, target) <= target.shared_bytes:
                 yield schedule
     is_few = domain.size(domain.parallel) < 2 * target.processors
-    for threads, held in [(512, 4), (1024, 2), (1024, 4), (512, 8), (256, 8), (256, 4)][
-        0 if is_few else -1 :
-    ]:
+    larger = [(512, 4), (1024, 2), (1024, 4), (512, 8), (256, 8)] if is_few else []
+    for threads, held in [*larger, (256, 4)]:
         yield _one_row(domain, stream, min(threads, target.max_threads), held)
 
 
 def _heads(domain: Domain) -> list[int]:
     return [axis for axis in (*domain.reduced, *domain.features) if axis != domain.stream]
+
+
+def whole_heads(domain: Domain) -> dict[int, Factors]:
+    """The factors with which one thread holds all the features of a row."""
+    extents = domain.extents
+    return {axis: Factors(register=ceil_div(extents[axis], 4), vector=4) for axis in _heads(domain)}
 
 
 def _one_row(domain: Domain, stream: int, threads: int, held: int) -> Schedule:
@@ -52,10 +56,9 @@ class _Rows:
     def __init__(self, domain: Domain, target: Capabilities, row: int, stream: int) -> None:
         self.domain, self.target, self.row, self.stream = domain, target, row, stream
         self.heads = _heads(domain)
-        factors = {x.position: (x, p.format) for p in domain.products for x in (p.lhs, p.rhs)}
         self.shared: list[tuple[Factor, int, str | None]] = [
-            (side, axis, format)
-            for side, format in factors.values()
+            (side, axis, product.format)
+            for side, product in staging.distinct_factors(domain)
             for axis in self.heads
             if {axis, stream} <= set(side.axes)
         ]
@@ -63,6 +66,11 @@ class _Rows:
         tests = (domain.expr(op.test) for op in domain.ops if isinstance(op, kernel.SupportOp))
         self.grows = any(dict(test.terms).get(Var(row, 0, 0), 0) > 0 for test in tests)
         """Whether later rows have more to do, as under a causal mask."""
+
+    def schedules(self) -> Iterator[Schedule]:
+        is_coarse = all(product.format for product in self.domain.products)
+        has_cores = "mma" in self.target.instructions
+        return self.on_tensor_cores() if is_coarse and has_cores else self.by_thread()
 
     def schedule(self, instruction: str, axes: dict[int, Factors], depth: int) -> Schedule:
         stages, is_warpgroup = [], instruction == "wgmma"
@@ -94,8 +102,7 @@ class _Rows:
 
     def by_thread(self) -> Iterator[Schedule]:
         """Each thread has a row to itself, so nothing passes between threads."""
-        extents = self.domain.extents
-        axes = {axis: Factors(register=ceil_div(extents[axis], 4), vector=4) for axis in self.heads}
+        extents, axes = self.domain.extents, whole_heads(self.domain)
         for rows, keys in [(64, 4), (64, 8), (128, 4), (32, 4), (64, 2)]:
             rows = min(rows, max(power_above(extents[self.row]), 32))
             own = {self.row: Factors(lane=rows), self.stream: Factors(register=keys)}

@@ -51,9 +51,9 @@ class _Plan:
     ) -> None:
         self.domain, self.target, self.block, self.column = domain, target, block, column
         self.row, self.tiles = row, dict(zip((row, column), block.tiles, strict=True))
-        factors = {x.position: (x, p.depth) for p in domain.products for x in (p.lhs, p.rhs)}
         self.sides: list[tuple[Factor, int, int]] = [
-            (side, row if row in side.axes else column, depth) for side, depth in factors.values()
+            (side, row if row in side.axes else column, product.depth)
+            for side, product in staging.distinct_factors(domain)
         ]
         """Each factor, with the axis across it and the contracted one."""
 
@@ -107,27 +107,16 @@ class _Plan:
         domain, block, vectors = self.domain, self.block, dict[int, int]()
         for side, across, depth in self.sides:
             along = staging.memory_order(domain, side, (across, depth))[0]
-            vectors[along] = (
-                4
-                if block.depth
-                else staging.runs(
-                    domain,
-                    side,
-                    along,
-                    (8, 4, 2)
-                    if along != depth and all(x.itemsize < 4 for x in side.loads)
-                    else (4, 2),
-                )
-            )
+            is_narrow = along != depth and all(x.itemsize < 4 for x in side.loads)
+            widths = (8, 4, 2) if is_narrow else (4, 2)
+            vectors[along] = 4 if block.depth else staging.runs(domain, side, along, widths)
         deep = {}
         for *_, depth in self.sides:
             share = min(power_above(ceil_div(domain.extents[depth], block.teams)), held)
             vector = min(vectors.get(depth, 1), share)
-            unroll = (
-                1 if block.depth else min(2, ceil_div(domain.extents[depth], block.teams * share))
-            )
+            steps = ceil_div(domain.extents[depth], block.teams * share)
             deep[depth] = Factors(
-                unroll=unroll,
+                unroll=1 if block.depth else min(steps, 2),
                 subgroup=block.teams,
                 register=share // vector,
                 vector=vector,

@@ -5,12 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from xdsl.ir import SSAValue
+
 from stepwell.dialects import kernel
 from stepwell.dialects.kernel.schedule import Epilogue, Factors, Schedule, Stage
-from stepwell.dialects.types import type_of
+from stepwell.dialects.types import BOOL, F16, U16, U32, DType, type_of
 from stepwell.passes.capabilities import Capabilities
-from stepwell.passes.schedule.domain import Domain, Factor
+from stepwell.passes.schedule.domain import Domain, Factor, Product
 from stepwell.passes.schedule.sizes import ceil_div
+from stepwell.passes.shared_memory import Part, place
+
+
+def distinct_factors(domain: Domain) -> list[tuple[Factor, Product]]:
+    """Each value that is a side of a contraction, with the last contraction that uses it."""
+    sides = {x.position: (x, each) for each in domain.products for x in (each.lhs, each.rhs)}
+    return list(sides.values())
 
 
 def memory_order(domain: Domain, side: Factor, axes: Sequence[int]) -> tuple[int, ...]:
@@ -115,20 +124,35 @@ def _patches(sizes: dict[int, int], threads: int) -> dict[int, Factors]:
     return factors
 
 
+def kept_as(value: SSAValue, stage: Stage) -> DType:
+    """The element type of a stage's memory. What is loaded from a buffer of f16 stays f16."""
+    if stage.narrow:
+        return U16
+    if isinstance(value.owner, kernel.LoadOp) and type_of(value.owner.buffer).dtype == F16:
+        return F16
+    dtype = type_of(value).dtype
+    return U32 if dtype == BOOL else dtype
+
+
 def shared_bytes(domain: Domain, schedule: Schedule, target: Capabilities) -> int:
-    staged = 0
-    for each in schedule.stages:
-        *outer, inner = (schedule.axes[axis].step for axis in each.order)
-        dtype = type_of(domain.ops[each.value].results[0]).dtype
-        size = 2 if each.narrow else max(dtype.itemsize, 4)
-        for axis in each.span:
-            steps = ceil_div(domain.extents[axis], schedule.axes[axis].step)
-            outer.append(schedule.axes[axis].serial if axis in domain.parallel else steps)
-        staged += each.depth * math.prod(outer) * (inner + each.padding) * size
-    if not (last := schedule.epilogue).axes:
-        return staged
-    columns, rows = (schedule.axes[axis].tile for axis in last.minor)
-    parts = (schedule.axes[product.depth] for product in domain.products)
-    count = sum(x.threads if schedule.instruction == "outer" else 1 for x in parts)
-    sums = 4 * count * rows * (columns + last.padding)
-    return max(staged, sums) if target.overlaps_shared else staged + sums
+    """What tiling will allocate: the stages in one phase, and the epilogue's sums in the next."""
+    parts = [Part(1, _stage_bytes(domain, schedule, each)) for each in schedule.stages]
+    if schedule.epilogue.axes:
+        parts.append(Part(2, _epilogue_bytes(domain, schedule)))
+    return place(parts, overlaps=target.overlaps_shared).nbytes
+
+
+def _stage_bytes(domain: Domain, schedule: Schedule, stage: Stage) -> int:
+    *outer, inner = (schedule.axes[axis].step for axis in stage.order)
+    for axis in stage.span:
+        steps = ceil_div(domain.extents[axis], schedule.axes[axis].step)
+        outer.append(schedule.axes[axis].serial if axis in domain.parallel else steps)
+    dtype = kept_as(domain.ops[stage.value].results[0], stage)
+    return stage.depth * math.prod(outer) * (inner + stage.padding) * dtype.itemsize
+
+
+def _epilogue_bytes(domain: Domain, schedule: Schedule) -> int:
+    columns, rows = (schedule.axes[axis].tile for axis in schedule.epilogue.minor)
+    depths = (schedule.axes[product.depth] for product in domain.products)
+    count = sum(x.threads if schedule.instruction == "outer" else 1 for x in depths)
+    return 4 * count * rows * (columns + schedule.epilogue.padding)
