@@ -79,6 +79,35 @@ def reference():
         yield sw.devices()[0]
 
 
+_COMPILE = """async (sources) => {
+  const adapter = await navigator.gpu.requestAdapter();
+  const gpu = await adapter.requestDevice({ requiredFeatures: ["subgroups"] });
+  gpu.pushErrorScope("validation");
+  const verdicts = sources.map(async ([name, source]) => {
+    // SwiftShader has no f16, so it checks all else with f32 in its place.
+    const code = source.replace("enable f16", "alias f16=f32");
+    const { messages } = await gpu.createShaderModule({ code }).getCompilationInfo();
+    const errors = messages.filter(({ type }) => type === "error");
+    return errors.map(({ linePos, message }) => `${name}, column ${linePos}: ${message}`);
+  });
+  return (await Promise.all(verdicts)).flat();
+}"""
+
+
+@pytest.fixture
+def chromium_complaints(tmp_path):
+    """`chromium_complaints(sources)` lists the errors that Chromium finds in shaders, by name."""
+    from stepwell.frontend.web.browser import blank_page, chromium
+
+    def complaints(sources):
+        named = [[*pair] for pair in sources.items()]
+        batches = (named[start : start + 200] for start in range(0, len(named), 200))
+        return [error for batch in batches for error in page.evaluate(_COMPILE, batch)]
+
+    with chromium() as browser, blank_page(browser, tmp_path) as page:
+        yield complaints
+
+
 def _assert_same(actual, expected, *, rtol=1e-4, atol=1e-6):
     """Two pytrees agree: in shapes and types, in integers exactly, and in floats closely."""
     import jax

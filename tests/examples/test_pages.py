@@ -5,14 +5,18 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
-import numpy as np
 import pytest
 from tokenizers import Tokenizer
 
 from examples import gpt2
-from stepwell.frontend.web.browser import chromium, serving
+from stepwell.frontend.web.browser import chromium, new_page, serving
 
 pytestmark = pytest.mark.slow
+
+SEEDED = """{
+  let state = 1;
+  Math.random = () => (state = (state * 48271) % (2 ** 31 - 1)) / 2 ** 31;
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +35,8 @@ def visit(browser, pytestconfig, tmp_path):
         command = [sys.executable, path, "--out", tmp_path, *options]
         site = subprocess.check_output(command, text=True).split()[-1]
         address = stack.enter_context(serving(tmp_path / site))
-        page = stack.enter_context(browser.new_page())
-        page.set_default_timeout(200_000)
+        page = stack.enter_context(new_page(browser))
+        page.add_init_script(SEEDED)
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(f"{address}?device=wasm")
         page.wait_for_selector("button:enabled")
@@ -61,9 +65,13 @@ def test_a_lens_is_designed(visit):
     page = visit("wave_page.py", "--size=64")
     page.click("#water")
     assert float(re.search(r"is (.*) times", press(page, "Design"))[1]) > 2
-    pixels = page.evaluate("[...water.getContext('2d').getImageData(0, 0, 64, 64).data]")
-    red, _, blue, alpha = np.reshape(pixels, (-1, 4)).T
-    assert (red > blue + 50).any() and (blue > red + 50).any() and (alpha == 255).all()
+    # How many frames have been drawn by now depends on the machine, so wait for one with waves.
+    frame = page.wait_for_function("""() => {
+      const pixels = [...water.getContext("2d").getImageData(0, 0, 64, 64).data];
+      const has = (sign) => pixels.some((red, i) => !(i % 4) && sign * (red - pixels[i + 2]) > 50);
+      return has(1) && has(-1) && pixels;
+    }""")
+    assert set(frame.json_value()[3::4]) == {255}
 
 
 def test_gpt2_writes_what_it_does_in_python(visit, wasm):

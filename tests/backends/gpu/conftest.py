@@ -1,9 +1,4 @@
-import json
-import shutil
-import subprocess
-import tempfile
 from functools import cache
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -33,65 +28,11 @@ def gpu(request):
     return paged() if request.param == "webgpu-paged" else get_device(request.param)
 
 
-PAGE = """<script type="module">
-const complaints = [];
-try {
-  const adapter = await navigator.gpu.requestAdapter();
-  const device = await adapter.requestDevice({ requiredFeatures: ["subgroups"] });
-  for (const { source, shuffles } of SHADERS) {
-    const code = (shuffles ? "enable subgroups;" : "") + source;
-    const module = device.createShaderModule({ code });
-    for (const { type, message, lineNum } of (await module.getCompilationInfo()).messages)
-      if (type === "error") complaints.push(`${message}: ${source.split("\\n")[lineNum - 1]}`);
-  }
-} catch (error) {
-  complaints.push(String(error));
-}
-await fetch("/", { method: "POST", body: JSON.stringify(complaints) });
-</script>"""
-
-
-def ask_chromium(shaders, profile):
-    """The errors that Chromium's compiler finds in some shaders."""
-    answers = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.send_header("Content-Type", "text/html")
-            self.end_headers()
-            self.wfile.write(PAGE.replace("SHADERS", json.dumps(shaders)).encode())
-
-        def do_POST(self):
-            answers.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-
-    class Server(HTTPServer):
-        timeout = 120
-
-        def handle_timeout(self):
-            raise TimeoutError("Chromium did not answer")
-
-    with Server(("127.0.0.1", 0), Handler) as server:
-        command = ["chromium", "--headless", "--no-sandbox", "--enable-unsafe-webgpu"]
-        command += ["--disable-background-networking", "--disable-component-update"]
-        command += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-        command += [f"--user-data-dir={profile}", f"http://127.0.0.1:{server.server_port}"]
-        with subprocess.Popen(command) as browser:
-            try:
-                while not answers:
-                    server.handle_request()
-            finally:
-                browser.terminate()
-    return answers[0]
-
-
 @pytest.fixture
-def browser_device(tmp_path):
+def browser_device(chromium_complaints):
     """A WebGPU device whose `complaints()` are Chromium's about all that it has compiled."""
+    from stepwell.backends.web.programs import browser_source
     from stepwell.backends.webgpu.runtime import WebGpuDevice
-
-    if not shutil.which("chromium"):
-        pytest.skip("needs Chromium (apt install chromium)")
 
     class Recording(WebGpuDevice):
         def load_kernels(self, kernels):
@@ -99,7 +40,7 @@ def browser_device(tmp_path):
             return super().load_kernels(kernels)
 
         def complaints(self):
-            return ask_chromium(self.shaders, tempfile.mkdtemp(dir=tmp_path))
+            return chromium_complaints(dict(enumerate(map(browser_source, self.shaders))))
 
     device = Recording()
     device.shaders = []

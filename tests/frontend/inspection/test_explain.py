@@ -11,7 +11,7 @@ from stepwell import cli, lax
 from stepwell.backends.device import DeviceUnavailableError
 from stepwell.backends.targets import get_target
 from stepwell.frontend.inspection.explain import Explanation
-from stepwell.frontend.web.browser import chromium
+from stepwell.frontend.web.browser import chromium, new_page
 from stepwell.passes.pipelines import lowering
 
 X, W = (sw.ShapeDtypeStruct(shape, np.float32) for shape in [(8, 16), (16, 16)])
@@ -118,7 +118,7 @@ def browser():
 @pytest.fixture
 def show(browser, tmp_path):
     """`show(explanation, place)` is the page. It may raise no error, and ask for no other file."""
-    with browser.new_page() as page:
+    with new_page(browser) as page:
         troubles, paths = [], {}
         for event in ("pageerror", "dialog", "console"):
             page.on(event, lambda trouble: troubles.append(trouble))

@@ -2,8 +2,8 @@
 
 import json
 import os
+import re
 import shutil
-import socket
 import subprocess
 import threading
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from stepwell import web
-from stepwell.frontend.web.browser import ISOLATION, serving
+from stepwell.frontend.web.browser import ISOLATION, new_page, serving
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +49,7 @@ def shown(page, address, device):
 
 @pytest.fixture
 def page(browsers):
-    with browsers().new_page() as page:
+    with new_page(browsers()) as page:
         yield page
 
 
@@ -71,6 +71,7 @@ def tool(project, *command):
     return subprocess.Popen(
         [project / "node_modules/.bin" / command[0], *command[1:]],
         cwd=project,
+        env={**os.environ, "NO_COLOR": "1"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -88,12 +89,11 @@ def test_vite_builds_it(project, page):
 
 
 def test_vite_serves_it(project, page):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    address, weights = f"http://127.0.0.1:{port}/", project / "model/weights.safetensors"
-    with tool(project, "vite", "--host=127.0.0.1", f"--port={port}", "--strictPort") as vite:
+    weights = project / "model/weights.safetensors"
+    with tool(project, "vite", "--host=127.0.0.1") as vite:
         try:
-            assert any("ready" in line for line in vite.stdout)
+            # It finds a free port itself, and names it once it listens there.
+            address = next(x[1] for line in vite.stdout if (x := re.search(r"Local: +(\S+)", line)))
             assert shown(page, address, "wasm") == "wasm, 2 threads: 6"
             assert shown(page, address, "webgpu") == "webgpu, 1 threads: 6"
             weights.rename(project / "moved")  # For a missing file, Vite sends index.html.
