@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from stepwell.backends.webgpu.arithmetic import native
 from stepwell.dialects.types import BF16, BOOL, F16, F32, I8, I16, I32, U8, U16, U32
 from stepwell.passes.capabilities import Capabilities
-from stepwell.passes.schedule.gpu import propose
+from stepwell.passes.schedule.gpu import propose, software
 
 WEB_LIMITS = {
     "max-buffer-size": 256 << 20,
@@ -30,12 +31,16 @@ def for_adapter(
 
     A driver picks the subgroup size for each pipeline. Sizes are powers of two, so a shuffle that
     stays within the smallest is right for all of them.
+
+    With `shader-f16`, buffers hold f16 as it is. Registers never do: WGSL leaves open which way
+    a result is rounded and whether it overflows, so f16 is computed in f32 and rounded by its bits.
     """
     binding = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"])
+    widened = (BOOL, U8, U16, BF16) if "shader-f16" in features else (BOOL, U8, U16, BF16, F16)
     return Capabilities(
         name="webgpu",
         registers=frozenset({BOOL, I32, U32, F32}),
-        storage={I8: I32, I16: I32} | dict.fromkeys((BOOL, U8, U16, F16, BF16), U32),
+        storage={I8: I32, I16: I32} | dict.fromkeys(widened, U32),
         native=native,
         max_threads=min(
             limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
@@ -50,6 +55,11 @@ def for_adapter(
         suballocates=False,  # No buffer may be bound both read-only and writable.
         propose_schedules=propose,
     )
+
+
+def in_software(target: Capabilities) -> Capabilities:
+    """The record of an adapter that grants as much, but is a program on the CPU."""
+    return replace(target, processors=4, subgroup_size=1, propose_schedules=software.propose)
 
 
 WEBGPU = for_adapter(WEB_LIMITS)

@@ -21,7 +21,7 @@ from stepwell.backends.webgpu import spelling
 from stepwell.backends.webgpu.capabilities import WEB_LIMITS, WEBGPU
 from stepwell.backends.webgpu.spelling import OPAQUE_ZERO
 from stepwell.dialects import alu, kernel
-from stepwell.dialects.types import BOOL, F32, I32, U32, DType, scalar, type_of, vector
+from stepwell.dialects.types import BOOL, F16, F32, I32, U32, DType, scalar, type_of, vector
 
 
 class Binding(TypedDict):
@@ -38,7 +38,7 @@ class Shader(TypedDict):
 
     After the storage `bindings` comes, if the kernel takes `scalars`, a uniform that holds them as
     consecutive i32s. A browser needs `enable subgroups;` ahead of a source that has `shuffles`,
-    which wgpu would not parse.
+    which wgpu would not parse. A source with buffers of f16 says `enable f16;` itself.
     """
 
     name: str
@@ -132,6 +132,7 @@ class _Printer(KernelPrinter):
             )
         text = [
             f"// {name}: {columns} x {rows} workgroups",
+            *["enable f16;"] * any(type_of(buffer).dtype == F16 for buffer in self.arrays),
             *self.declarations,
             "",
             *self.functions.values(),
@@ -157,7 +158,7 @@ class _Printer(KernelPrinter):
     def lay_out(self, buffer: SSAValue, pages: list[str]) -> str:
         """Chooses the widest elements for a buffer's array that are safe, and names their type."""
         dtype, stores = type_of(buffer).dtype, self.stores(buffer)
-        if dtype not in WEBGPU.registers:
+        if dtype not in {*WEBGPU.registers, F16}:
             raise DiagnosticException(f"WGSL has no buffers of {dtype}")
         if any(op.combine.data != "set" for op in stores):
             self.arrays[buffer] = _Array(pages, 1, atomic=True)
@@ -232,7 +233,7 @@ class _Printer(KernelPrinter):
         if len(array.pages) == 1:
             emit(self.places(op, array.pages[0], index, offset))
             return
-        length = self.page_bytes // 4
+        length = self.page_bytes // type_of(op.buffer).dtype.itemsize
         index = self.declare(self.LET, scalar(I32), f"{index} + {offset}")
         for page, name in enumerate(array.pages):
             test = f"if ({index} < {(page + 1) * length})" if page + 1 < len(array.pages) else ""
@@ -251,6 +252,13 @@ class _Printer(KernelPrinter):
             return elements
         return [f"{elements[0]}[{_plus(f'({index} & {width - 1})', n)}]" for n in range(lanes)]
 
+    def converted(self, op: _Access, parts: list[str], dtype: DType) -> list[str]:
+        """Equal parts of what an access moves, as `dtype`, if the buffer holds another type."""
+        if type_of(op.buffer).dtype != F16:
+            return parts
+        type = self.piece_type(vector(_lanes(op) // len(parts), dtype))
+        return [f"{self.type_name(type)}({part})" for part in parts]
+
     def load(self, op: kernel.LoadOp) -> None:
         array, type = self.arrays[op.buffer], type_of(op.result)
 
@@ -258,7 +266,7 @@ class _Printer(KernelPrinter):
             if array.atomic:
                 form = "bitcast<f32>(atomicLoad(&{}))" if type.dtype == F32 else "atomicLoad(&{})"
                 places = [form.format(place) for place in places]
-            return self.join(type, places)
+            return self.join(type, self.converted(op, places, type.dtype))
 
         def assign(places: list[str]) -> None:
             for name, text in zip(self.pieces[op.result], read(places), strict=True):
@@ -289,6 +297,7 @@ class _Printer(KernelPrinter):
                 parts = self.lanes(op.value)
             elif len(places) > len(parts):
                 parts = [f"{piece}.{half}" for piece in parts for half in ("xy", "zw")]
+            parts = self.converted(op, parts, type_of(op.buffer).dtype)
             for place, part in zip(places, parts, strict=True):
                 if array.atomic:
                     self.combine(op.combine.data, type.dtype, place, part)

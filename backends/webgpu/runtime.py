@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import os
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -33,6 +33,7 @@ STAGING_BYTES = 16 << 20
 
 # wgpu does not pass on the driver's figure. By PCI vendor: NVIDIA, AMD, Intel; WebGPU promises 4.
 _SMALLEST_SUBGROUP = {0x10DE: 32, 0x1002: 32, 0x8086: 8}
+_WGPU_NAMES = {"subgroups": "subgroup"}
 
 _Usage = wgpu.BufferUsage
 
@@ -42,8 +43,13 @@ class WebGpuDevice(GpuDevice[Shader]):
 
     platform = "webgpu"
 
-    def __init__(self, limits: dict[str, int] | None = None) -> None:
-        """With `limits`, it runs what a browser would. Without, all that the adapter can."""
+    def __init__(
+        self, limits: dict[str, int] | None = None, features: Collection[str] = ()
+    ) -> None:
+        """With `limits`, it runs what a browser would that offers only these `features`.
+
+        Without, it uses all that the adapter has.
+        """
         choice = os.environ.get("STEPWELL_WEBGPU_LIMITS") or "adapter"
         if choice not in ("adapter", "web"):
             raise ValueError(f"STEPWELL_WEBGPU_LIMITS must be adapter or web, got {choice!r}")
@@ -51,10 +57,12 @@ class WebGpuDevice(GpuDevice[Shader]):
             limits = WEB_LIMITS
         try:
             adapter = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
-            wanted = {"timestamp-query", "timestamp-query-inside-encoders"}
-            features = (wanted if limits else wanted | {"subgroup"}) & adapter.features
+            wanted = features if limits else ("subgroups", "shader-f16")
+            granted = {name for name in wanted if _WGPU_NAMES.get(name, name) in adapter.features}
+            required = {_WGPU_NAMES.get(name, name) for name in granted}
+            required |= {"timestamp-query", "timestamp-query-inside-encoders"} & adapter.features
             self.gpu: Any = adapter.request_device_sync(
-                required_features=sorted(features), required_limits=dict(limits or {})
+                required_features=sorted(required), required_limits=dict(limits or {})
             )
         except (RuntimeError, wgpu.GPUError) as error:
             raise DeviceUnavailableError(
@@ -70,10 +78,9 @@ class WebGpuDevice(GpuDevice[Shader]):
         self._staging: dict[int, Any] = {}
         self._compiled = weakref.WeakValueDictionary[str, Compiled]()
         """By source, for as long as any program has the kernel."""
-        subgroups = ["subgroups"] if "subgroup" in features else []
         smallest = _SMALLEST_SUBGROUP.get(adapter.info["vendor_id"], 4)
         super().__init__(
-            for_adapter(self.gpu.limits, subgroups, smallest), f"lane_stores={self._lane_stores}"
+            for_adapter(self.gpu.limits, granted, smallest), f"lane_stores={self._lane_stores}"
         )
 
     def synchronize(self) -> None:
@@ -102,7 +109,7 @@ class WebGpuDevice(GpuDevice[Shader]):
 
     def pages(self, handle: int, nbytes: int) -> Iterator[tuple[Any, int, int]]:
         """The buffer, the start and the size of each page in the first `nbytes` of a memory."""
-        length = self.target.max_binding_bytes
+        length, nbytes = self.target.max_binding_bytes, _in_words(nbytes)
         for page, start in zip(self.memories[handle], range(0, nbytes, length), strict=False):
             yield page, start, min(length, nbytes - start)
 
@@ -114,7 +121,8 @@ class WebGpuDevice(GpuDevice[Shader]):
     def write(self, handle: int, offset: int, data: Bytes) -> None:
         assert offset == 0, "nothing is suballocated"
         for page, start, piece in self._pieces(handle, data):
-            self.queue.write_buffer(page, start, piece)
+            spare = _in_words(piece.size) - piece.size
+            self.queue.write_buffer(page, start, np.pad(piece, (0, spare)) if spare else piece)
             if piece.size >= STAGING_BYTES // 16:
                 self.queue.submit([])  # Until then, the queue holds a copy.
 
@@ -124,16 +132,16 @@ class WebGpuDevice(GpuDevice[Shader]):
             self._read_buffer(page, start, piece)
 
     def _read_buffer(self, buffer: Any, start: int, into: Bytes) -> None:
-        size = size_class(1 << (into.size - 1).bit_length())
+        size, nbytes = size_class(1 << (into.size - 1).bit_length()), _in_words(into.size)
         # Out of the table while in use: an interrupt may leave it mapped.
         staging = self._staging.pop(size, None) or self.create_buffer(
             size, _Usage.MAP_READ | _Usage.COPY_DST
         )
         encoder = self.gpu.create_command_encoder()
-        encoder.copy_buffer_to_buffer(buffer, start, staging, 0, into.size)
+        encoder.copy_buffer_to_buffer(buffer, start, staging, 0, nbytes)
         self.queue.submit([encoder.finish()])
-        staging.map_sync(native.READ_SUBMITTED, 0, into.size)
-        into[:] = np.frombuffer(staging.read_mapped(0, into.size, copy=False), np.uint8)
+        staging.map_sync(native.READ_SUBMITTED, 0, nbytes)
+        into[:] = np.frombuffer(staging.read_mapped(0, nbytes, copy=False), np.uint8, into.size)
         staging.unmap()
         self._staging[size] = staging
 
@@ -202,3 +210,8 @@ class WebGpuDevice(GpuDevice[Shader]):
         yield seconds
         write_timestamp(encoder, queries, 1)
         encoder.resolve_query_set(queries, 0, 2, stamps, 0)
+
+
+def _in_words(nbytes: int) -> int:
+    """WebGPU copies only whole words, and all memory has room for that."""
+    return -(-nbytes // 4) * 4

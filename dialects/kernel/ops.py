@@ -25,7 +25,7 @@ from stepwell.dialects.kernel.layout import Layout, Layouts
 from stepwell.dialects.kernel.schedule import Schedule, ScheduleParam
 from stepwell.dialects.op import Op, Signature, parse_operand, require
 from stepwell.dialects.params import Flag, Int, Ints, Name
-from stepwell.dialects.types import BOOL, I32, DType, Kind, Type, category, scalar
+from stepwell.dialects.types import BOOL, F16, F32, I32, DType, Kind, Type, category, scalar
 
 __all__ = [
     "FORMS",
@@ -224,6 +224,7 @@ def _check_access(buffer: Type, index: Type, mask: Type | None, value: Type) -> 
     require(valid, "(C1) expected a buffer, an i32 index and a boolean mask")
     stored, held = buffer.dtype, value.dtype
     widens = {category(stored), category(held)} <= {"i", "u"} and held.itemsize > stored.itemsize
+    widens |= (stored, held) == (F16, F32)
     require(held == stored or widens, "(C2) {} cannot hold {}", buffer, value)
     controls = [index, mask or index]
     if value.kind is Kind.VECTOR:
@@ -238,10 +239,10 @@ class LoadOp(_AccessOp):
     """Reads `buffer[index + offset]`. Where the mask is false it reads nothing and gives zero.
 
     A vector is read from consecutive elements. An integer narrower than the result is extended,
-    as its own signedness says.
+    as its own signedness says, and an f16 is widened.
 
     (C1) The operands are a buffer, an i32 index and, optionally, a boolean mask.
-    (C2) The value has the buffer's element type, or both are integers and the value is wider.
+    (C2) The value has the buffer's element type, or is a wider integer, or is an f32 for an f16.
     (C3) The index and the mask broadcast to a tile, and are scalars for any other value.
     """
 
@@ -265,6 +266,9 @@ class LoadOp(_AccessOp):
 @irdl_op_definition
 class StoreOp(_AccessOp):
     """Writes `buffer[index + offset]` where the mask is true. A wider integer is truncated.
+
+    An f32 that goes into a buffer of f16 must be a number that f16 has: a target may round any
+    other either way.
 
     With a `combine` other than `set`, the value is combined with what is there, and several
     elements may go to one place; where threads can collide, that is atomic.

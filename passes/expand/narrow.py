@@ -117,7 +117,7 @@ class _Widening:
         if isinstance(op, ContractOp | ReduceOp) and _dtype(op.result) in _HELD_IN:
             self.loose.add(op.result)
         truncates = isinstance(op, StoreOp) and params["combine"] == "set"
-        if not (truncates and _dtype(op.operands[0]) == _dtype(op.operands[2])):
+        if not (truncates and _dtype(op.operands[0]) == _dtype(op.operands[2]) != F16):
             operands = list(map(self.exact, op.operands, operands))
         return emit_all(op.__class__, operands, **params)
 

@@ -109,7 +109,7 @@ class _Splitter:
         return [legalise(op, xs, self.split)]
 
 
-def _dtypes(body: Region) -> set[DType]:
+def element_types(body: Region) -> set[DType]:
     """Every element type in a function. Those of inner regions' arguments come from these."""
     types = {type_of(result) for op in body.walk() for result in op.results}
     return {type.dtype for type in (*types, *Signature.of(body).arguments)}
@@ -133,7 +133,7 @@ class LegaliseTypes(TargetPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         registers, split = self.target.registers, split_types(self.target)
         for function in functions(op):
-            dtypes = _dtypes(function.body)
+            dtypes = element_types(function.body)
             if F64 not in registers and (refused := [d for d in (F64, C128) if d in dtypes]):
                 raise TypeError(
                     f"the {self.target.name} device has no {refused[0]}\n"

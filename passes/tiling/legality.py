@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from stepwell.dialects import kernel
 from stepwell.dialects.kernel.schedule import Factors, Schedule, Stage
-from stepwell.dialects.types import U16
+from stepwell.dialects.types import F16
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain, Product, axes_of
 from stepwell.passes.schedule.gpu.staging import shared_bytes
@@ -93,7 +93,7 @@ class _Checker:
             if not target.has_threads:
                 widths = [1, 4] if domain.widest(axis) <= 4 else [1]
             else:
-                widths = [1, 2, 4, 8] if U16 in target.storage.values() else [1, 2, 4]
+                widths = [1, 2, 4, 8] if target.stored_as(F16).itemsize == 2 else [1, 2, 4]
             where = f"of axis {axis} in `{name}`"
             sizes = (x.serial, x.unroll, x.subgroup, x.register, x.lane, x.vector, x.streams)
             _need(min(sizes) > 0, f"the factors {where} must be positive")

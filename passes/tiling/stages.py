@@ -16,9 +16,10 @@ from stepwell.dialects.builder import Value, current_depth, emit, emit_all, outs
 from stepwell.dialects.kernel import index as indices
 from stepwell.dialects.kernel.index import ZERO, Expr
 from stepwell.dialects.kernel.schedule import Stage
-from stepwell.dialects.types import BOOL, U16, U32, DType, buffer, scalar, type_of
+from stepwell.dialects.types import BOOL, U32, DType, buffer, scalar, type_of
 from stepwell.passes.expand import halves
 from stepwell.passes.schedule.domain import axes_of
+from stepwell.passes.schedule.gpu.staging import kept_as
 from stepwell.passes.tiling import bindings
 from stepwell.passes.tiling.bindings import Binding, Bindings, Division, State
 from stepwell.passes.tiling.reductions import Reduction, identity
@@ -77,8 +78,7 @@ class Stages:
             shape = [tiler.divisions[axis].factors.step for axis in stage.order]
             shape[-1] += stage.padding
             narrow = kernel.HALVES[_contractions(value)[0].precision.data] if stage.narrow else None
-            dtype = U16 if stage.narrow else type_of(value).dtype
-            type = buffer(stage.depth * math.prod(grid + shape), U32 if dtype == BOOL else dtype)
+            type = buffer(stage.depth * math.prod(grid + shape), kept_as(value, stage))
             memory = emit(kernel.SharedOp, type=type, swizzled=stage.swizzled, phase=1)
             self._stores[value] = _Store(value, stage, copy, grid, shape, memory, narrow)
 
@@ -99,7 +99,7 @@ class Stages:
         if type_of(value).dtype == BOOL:
             return alu.ne(kernel.load(store.memory, address), 0)
         if store.narrow is None:
-            return kernel.load(store.memory, address)
+            return kernel.load(store.memory, address, dtype=type_of(value).dtype)
         bits = kernel.load(store.memory, address, dtype=U32)
         return halves.decode(self.tiler.target, bits, store.narrow)
 

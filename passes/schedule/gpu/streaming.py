@@ -43,8 +43,8 @@ class _Plan:
         self.domain, self.target, self.minor = domain, target, domain.by_contiguity()
         self.inner = self.minor[0]
         self.axes = [Factors()] * len(domain.extents)
-        self.axes[self.inner] = Factors(vector=_vector(domain, self.inner))
-        _share_operands(domain, self.axes, self.inner)
+        self.axes[self.inner] = Factors(vector=widest_vector(domain, self.inner))
+        share_operands(domain, self.axes, self.inner)
         self.parallel = [axis for axis in self.minor if axis in domain.parallel]
         self.groups = {op.axes.data for op in domain.reductions}
         self.results = self.tiles(self.parallel)
@@ -57,11 +57,11 @@ class _Plan:
         domain, axes, inner, parallel = self.domain, self.axes.copy(), self.inner, self.parallel
         if (across := _transposed_axis(domain, inner)) is not None:
             axes[across] = Factors(register=4)
-            threads //= _spread(domain, axes, [inner], 32 // axes[inner].vector)
+            threads //= spread(domain, axes, [inner], 32 // axes[inner].vector)
             parallel = [across, *(axis for axis in parallel if axis not in (inner, across))]
         elif registers <= self.tiles([inner]):
             axes[inner] = replace(axes[inner], register=registers)
-        _spread(domain, axes, parallel, threads)
+        spread(domain, axes, parallel, threads)
         return Schedule(tuple(axes), minor=tuple(self.minor))
 
     def shortage(self, threads: int) -> int:
@@ -92,9 +92,9 @@ class _Plan:
         domain, axes = self.domain, self.axes.copy()
         for group in self.groups:
             ordered = [axis for axis in self.minor if axis in group]
-            _spread(domain, axes, ordered, team)
+            spread(domain, axes, ordered, team)
             _loop_or_hold(domain, axes, ordered[0], len(group) == 1)
-        _spread(domain, axes, self.parallel, threads // team)
+        spread(domain, axes, self.parallel, threads // team)
         # The end of an array that a row-wise kernel has just been through is still in the cache.
         is_backwards = self.inner in domain.parallel
         is_one_wave = self.results * team <= 2 * threads * self.target.processors
@@ -104,7 +104,7 @@ class _Plan:
         )
 
 
-def _vector(domain: Domain, axis: int) -> int:
+def widest_vector(domain: Domain, axis: int) -> int:
     """The widest vector that the largest accesses along an axis allow."""
     largest = max(domain.size(access.axes) for access in domain.accesses)
     large = [x for x in domain.accesses if domain.size(x.axes) == largest and axis in x.axes]
@@ -118,7 +118,7 @@ def _vector(domain: Domain, axis: int) -> int:
     return 1
 
 
-def _share_operands(domain: Domain, axes: list[Factors], inner: int) -> None:
+def share_operands(domain: Domain, axes: list[Factors], inner: int) -> None:
     """Gives each thread several results of a product, so that it loads less for each."""
     for product in domain.products[:1]:
         sides = [axis for axis in (product.row, product.column) if axis is not None]
@@ -134,7 +134,7 @@ def _transposed_axis(domain: Domain, inner: int) -> int | None:
     return None
 
 
-def _spread(domain: Domain, axes: list[Factors], among: Sequence[int], threads: int) -> int:
+def spread(domain: Domain, axes: list[Factors], among: Sequence[int], threads: int) -> int:
     """Deals out up to `threads` threads, to the first axes first. Returns how many it dealt."""
     dealt = 1
     for axis in among:

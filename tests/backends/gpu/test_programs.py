@@ -30,6 +30,7 @@ PROGRAMS = {
     "scatter": (lambda x, i: x.at[i].add(1.0), normal(9), np.array([1, 8, 1, 3], np.int32)),
     "scan": (recurrence, normal(6), normal(10, 6)),
     "narrow": (lambda x: (x * x, x.astype(jnp.bfloat16)), np.arange(-20, 20, dtype=np.int8)),
+    "halves": (lambda x: (x @ x.T, x[1:] * 3), np.arange(35, dtype=np.float16).reshape(5, 7) / 8),
     "empty": (lambda x: (x + 1, x.sum(0)), normal(0, 3)),
 }
 

@@ -54,3 +54,20 @@ kernel.func @constants_that_browsers_reject form=thread {
   kernel.store %z[%i], %3
   kernel.end
 }
+
+// Registers are never of f16, so an access converts.
+// CHECK-LABEL: // kernel_halves
+// CHECK-NEXT:  enable f16;
+// CHECK-NEXT:  b0: array<vec4<f16>>;
+// CHECK-NEXT:  b1: array<f16>;
+// CHECK:       let v0 = vec4<f32>(b0[(thread >> 2u)]);
+// CHECK:       b1[thread] = f16(v0.x);
+kernel.func @halves form=thread {
+^bb0(%x: memref<7xf16>, %y: memref<7xf16>):
+  %i = kernel.thread_id : i32
+  %0 = kernel.load %x[%i] : vector<4xf32>
+  %1 = kernel.load %x[%i] : f32
+  kernel.store %y[%i], %0
+  kernel.store %y[%i + 4], %1
+  kernel.end
+}

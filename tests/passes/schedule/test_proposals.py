@@ -13,6 +13,8 @@ from stepwell.backends.cuda.capabilities import for_arch
 from stepwell.backends.cuda.compiler import compile_program
 from stepwell.backends.cuda.printer import print_module
 from stepwell.backends.reference.interpreted import InterpretedDevice
+from stepwell.backends.webgpu.capabilities import WEB_LIMITS, in_software
+from stepwell.backends.webgpu.runtime import WebGpuDevice
 from stepwell.dialects.context import parse
 from stepwell.passes.pipelines import lower
 
@@ -72,6 +74,18 @@ CASES = {
 }
 
 
+@pytest.fixture
+def software_adapter():
+    class Software(WebGpuDevice):
+        def load_kernels(self, kernels):
+            self.sources += [shader["source"] for shader in kernels]
+            return super().load_kernels(kernels)
+
+    device = Software(WEB_LIMITS)
+    device.target, device.sources = in_software(device.target), []
+    return device
+
+
 def check(case, device):
     f, arguments, precision = CASES[case]
     results = []
@@ -88,6 +102,18 @@ def check(case, device):
 @pytest.mark.parametrize("case", CASES)
 def test_the_first_choice(case, device):
     check(case, device)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_threads_work_alone_on_a_software_adapter(case, software_adapter):
+    check(case, software_adapter)
+    assert not any("Barrier" in source for source in software_adapter.sources)
+
+
+def test_a_software_adapter_shares_a_loop_that_is_too_long_for_one_thread(software_adapter):
+    with sw.default_device(software_adapter):
+        totals = sw.jit(lambda x: x.sum(1))(np.ones((9, 70_001), np.int32))
+    assert totals.tolist() == [70_001] * 9
 
 
 @pytest.mark.slow
