@@ -14,7 +14,10 @@ export interface LoadOptions {
 export interface DeviceArray<T> {
   readonly shape: number[];
   readonly length: number;
-  /** On WebGPU, the GPUBuffers that hold it, 128 MiB each. Narrow elements take 32 bits there. */
+  /**
+   * On WebGPU, the GPUBuffers that hold it, 128 MiB each. Narrow elements take 32 bits there, but
+   * for float16 with `features.f16`.
+   */
   readonly gpuBuffers?: any[];
   read(): Promise<T>;
   /** Lets the model reuse the memory, without waiting for the garbage collector. */
@@ -24,12 +27,22 @@ export interface DeviceArray<T> {
 export interface BaseModel {
   readonly device: "webgpu" | "wasm";
   /** What the kernels in use rely on. */
-  readonly features: { relaxedSimd: boolean; threads: number; subgroups: boolean };
+  readonly features: {
+    relaxedSimd: boolean;
+    threads: number;
+    subgroups: boolean;
+    /** Whether WebGPU stores float16 as such. A model without float16 has no need to. */
+    f16: boolean;
+    /** Whether the shaders are those for an adapter that is a program on the CPU. */
+    software: boolean;
+  };
   /** On WebGPU, the GPUDevice. */
   readonly gpu?: any;
   /** The memory that holds arrays, or is kept for them. */
   readonly reservedBytes: number;
   upload<T extends ArrayBufferView>(array: T): Promise<DeviceArray<T>>;
+  /** An argument of float16 takes only a device array that is known to hold it. */
+  upload<T extends Uint16Array>(bits: T, type: "float16"): Promise<DeviceArray<T>>;
   getState(): Promise<State>;
   /** Replaces the arrays that are given, and keeps the others. */
   setState(state: StateUpdate): Promise<void>;

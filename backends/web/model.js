@@ -56,6 +56,11 @@ function match(session, variant, args) {
     else if (x.place?.session !== session) return `${leaf.name} is disposed, or of another model`;
     else if (x.type !== TYPES[leaf.dtype] || x.length !== leaf.length) arrays[i] = undefined;
     else if (leaf.dtype === "BOOL" && x.dtype !== "BOOL") return `${leaf.name} must hold booleans`;
+    else if ((leaf.dtype === "F16") !== (x.dtype === "F16")) {
+      // A device may store float16 in another way than the other types of a Uint16Array.
+      const hint = 'upload(bits, "float16") makes such an array';
+      return `${leaf.name} must ${x.dtype === "F16" ? "not hold float16" : `hold float16: ${hint}`}`;
+    }
     if (!arrays[i]) return mismatch(leaf, x);
   }
   return arrays;
@@ -126,10 +131,14 @@ function assemble(manifest, session, device) {
     get reservedBytes() {
       return session.reservedBytes;
     },
-    async upload(array) {
+    async upload(array, type) {
       const kind = kindOf(array)?.replace("Clamped", "");
-      const dtype = Object.keys(TYPES).find((key) => key !== "BOOL" && TYPES[key].name === kind);
+      let dtype = Object.keys(TYPES).find((key) => key !== "BOOL" && TYPES[key].name === kind);
       if (!dtype) throw new TypeError(`upload: expected a typed array, but got ${describe(array)}`);
+      if (type === "float16" && dtype === "U16") dtype = "F16";
+      else if (type !== undefined) {
+        throw new TypeError('upload: the only type to name is "float16", for a Uint16Array');
+      }
       const leaf = { dtype, shape: [array.length], length: array.length };
       const uploaded = new DeviceArray(session, session.upload(array, dtype), leaf);
       await session.backend.check();

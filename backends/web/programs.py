@@ -6,7 +6,7 @@ import base64
 import itertools
 import json
 import re
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterator, Sized
 from typing import Any, NamedTuple
 
 import wasmtime
@@ -16,9 +16,12 @@ from stepwell.backends import plan as plans
 from stepwell.backends.wasm import pool
 from stepwell.backends.wasm.capabilities import V8
 from stepwell.backends.wasm.printer import FRAME_HEADER, print_program
-from stepwell.backends.webgpu.capabilities import WEB_LIMITS, for_adapter
+from stepwell.backends.webgpu.capabilities import WEB_LIMITS, for_adapter, in_software
 from stepwell.backends.webgpu.printer import Shader, print_kernel
+from stepwell.dialects import kernel
 from stepwell.dialects.replay import functions
+from stepwell.dialects.types import F16
+from stepwell.passes.legalise.sweep import element_types
 from stepwell.passes.pipelines import lower
 
 SUBGROUP_SIZES = (32, 4)
@@ -65,32 +68,61 @@ def build_wasm(make_module: Callable[[], ModuleOp]) -> Build:
 
 
 def build_webgpu(make_module: Callable[[], ModuleOp]) -> Build:
-    """Shaders and plans for any adapter, after those for subgroups if a kernel can use them."""
+    """Shaders and plans for each kind of adapter that makes a difference, the most special first.
+
+    A variant's entry in the manifest says what it needs of an adapter.
+    """
     variants, files = [], {}
-    for size in (*SUBGROUP_SIZES, 1):
-        target, module = for_adapter(WEB_LIMITS, ["subgroups"], size), make_module()
-        lower(module, target)
-        shaders = [print_kernel(op) for op in plans.kernels(module)]
-        size = size if any(shader["shuffles"] for shader in shaders) else 1
-        artifacts = [plans.flatten(module, shaders, f.sym_name.data) for f in functions(module)]
-        suffix = f"-subgroups{size}" * (size > 1)
-        source, described = f"kernels{suffix}.wgsl", f"webgpu{suffix}.json"
-        files[source] = SEPARATOR.join(map(browser_source, shaders)).encode()
-        files[described] = _json(
-            pageBytes=target.max_binding_bytes,
+    for variant in _webgpu_variants(make_module):
+        source, described = f"kernels{variant.suffix}.wgsl", f"webgpu{variant.suffix}.json"
+        files[source] = SEPARATOR.join(map(browser_source, variant.shaders)).encode()
+        files[described] = variant.plans()
+        variants.append(variant.needs | {"source": source, "plans": described})
+    variants.sort(key=lambda variant: not variant["software"])
+    return Build({"variants": variants}, files, ("webgpu.js",))
+
+
+class _Variant:
+    """A module that is lowered for one kind of adapter."""
+
+    def __init__(
+        self, module: ModuleOp, features: list[str], subgroup: int = 1, *, software: bool = False
+    ) -> None:
+        target = for_adapter(WEB_LIMITS, ["subgroups", *features], subgroup)
+        lower(module, in_software(target) if software else target)
+        self.module, self.page_bytes = module, target.max_binding_bytes
+        self.shaders = [print_kernel(op) for op in plans.kernels(module)]
+        subgroup = subgroup if any(shader["shuffles"] for shader in self.shaders) else 1
+        f16 = "shader-f16" in features
+        self.needs: dict[str, Any] = {"software": software, "subgroup": subgroup, "f16": f16}
+        self.suffix = "-software" * software + f"-subgroups{subgroup}" * (subgroup > 1)
+        self.suffix += "-f16" * f16
+
+    def plans(self) -> bytes:
+        names = [function.sym_name.data for function in functions(self.module)]
+        artifacts = [plans.flatten(self.module, self.shaders, name) for name in names]
+        return _json(
+            pageBytes=self.page_bytes,
             separator=SEPARATOR,
             shaders=[
-                {key: x for key, x in shader.items() if key != "source"} for shader in shaders
+                {key: x for key, x in shader.items() if key != "source"} for shader in self.shaders
             ],
             functions=[
                 _memories(x) | {"scalars": x.plan["scalars"], "steps": x.plan["steps"]}
                 for x in artifacts
             ],
         )
-        variants.append({"subgroup": size, "source": source, "plans": described})
-        if size == 1:
-            break
-    return Build({"variants": variants}, files, ("webgpu.js",))
+
+
+def _webgpu_variants(make_module: Callable[[], ModuleOp]) -> Iterator[_Variant]:
+    has_f16 = any(F16 in element_types(function.body) for function in functions(make_module()))
+    for features in (["shader-f16"], []) if has_f16 else ([],):
+        for size in (*SUBGROUP_SIZES, 1):
+            yield (variant := _Variant(make_module(), features, size))
+            if variant.needs["subgroup"] == 1:
+                break
+        if any(isinstance(op, kernel.BarrierOp) for op in variant.module.walk()):
+            yield _Variant(make_module(), features, software=True)
 
 
 BUILDERS = {"webgpu": build_webgpu, "wasm": build_wasm}

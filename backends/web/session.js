@@ -1,10 +1,9 @@
 // What both back ends share: pooled memory, the order of calls, and following a plan's memories.
 //
-// A back end has `create(bytes)`, `write(memory, array)`, `read(memories, leaves)`, `flush()`,
-// `check()`, `synchronize()` and `dispose()`; `width(Type)`, the bytes in which it stores an element;
-// and `programs`: for each exported variant a plan with its `constants` and `run(memories)`.
-
-import { TYPES } from "./arrays.js";
+// A back end has `create(bytes)`, `write(memory, array, dtype)`, `read(memories, leaves)`,
+// `flush()`, `check()`, `synchronize()` and `dispose()`; `width(dtype)`, the bytes in which it stores
+// an element; and `programs`: for each exported variant a plan with its `constants` and
+// `run(memories)`.
 
 const ignore = () => {};
 
@@ -24,7 +23,7 @@ export class Session {
       constants: plan.constants.map((text) => {
         const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt());
         const memory = this.take(bytes.length);
-        backend.write(memory, bytes, true);
+        backend.write(memory, bytes);
         return memory;
       }),
     }));
@@ -50,8 +49,8 @@ export class Session {
 
   upload(array, dtype) {
     this.#requireOpen();
-    const memory = this.take(array.length * this.backend.width(TYPES[dtype]));
-    this.backend.write(memory, array);
+    const memory = this.take(array.length * this.backend.width(dtype));
+    this.backend.write(memory, array, dtype);
     return memory;
   }
 

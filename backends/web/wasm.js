@@ -78,7 +78,7 @@ export async function start({ modules, plans }, files, options) {
   const workers = scratch.slice(1).map((at) => startWorker([module, memory, PROGRAM, at]));
 
   return {
-    features: { relaxedSimd: relaxed, threads, subgroups: false },
+    features: { relaxedSimd: relaxed, threads, subgroups: false, f16: false, software: false },
     ready: Promise.all(workers.map((worker) => worker.started)),
     programs: functions.map((plan) => ({
       ...plan,
@@ -89,7 +89,7 @@ export async function start({ modules, plans }, files, options) {
       },
     })),
     create,
-    width: (Type) => Type.BYTES_PER_ELEMENT,
+    width: (dtype) => TYPES[dtype].BYTES_PER_ELEMENT,
     write({ address }, array) {
       const bytes = new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
       new Uint8Array(buffer, address, bytes.length).set(bytes);

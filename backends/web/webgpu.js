@@ -37,12 +37,19 @@ const kernelsOf = (steps = []) =>
 export async function start({ variants }, files, { adapter }) {
   // A shuffle that stays within the smallest subgroup is right for any that the driver picks.
   const smallest = (adapter.features.has("subgroups") && adapter.info.subgroupMinSize) || 1;
-  const variant = variants.find(({ subgroup }) => subgroup <= smallest);
+  const variant = variants.find(
+    ({ software, subgroup, f16 }) =>
+      software <= !!adapter.info.isFallbackAdapter &&
+      subgroup <= smallest &&
+      f16 <= adapter.features.has("shader-f16"),
+  );
+  const { software, f16 } = variant;
   const subgroups = variant.subgroup > 1;
+  const requiredFeatures = [subgroups && "subgroups", f16 && "shader-f16"].filter(Boolean);
   const [{ pageBytes, separator, shaders, functions }, source, gpu] = await Promise.all([
     readJson(files[variant.plans]),
     readText(files[variant.source]),
-    adapter.requestDevice({ requiredFeatures: subgroups ? ["subgroups"] : [] }),
+    adapter.requestDevice({ requiredFeatures }),
   ]);
   const { queue } = gpu;
 
@@ -128,7 +135,9 @@ export async function start({ variants }, files, { adapter }) {
   }
 
   // Calls `visit(page, start, size, number)` for each page in the first `bytes` of a memory.
+  // WebGPU copies only whole words, and all memory has room for that.
   function eachPage({ pages }, bytes, visit) {
+    bytes = Math.ceil(bytes / 4) * 4;
     for (let n = 0; n * pageBytes < bytes; n++) {
       visit(pages[n], n * pageBytes, Math.min(pageBytes, bytes - n * pageBytes), n);
     }
@@ -136,22 +145,26 @@ export async function start({ variants }, files, { adapter }) {
 
   const idleStaging = new Map();
   const reading = new Set();
-  const width = (Type) => Math.max(Type.BYTES_PER_ELEMENT, 4);
+
+  // An element that is narrower than a word is stored in one, unless the shaders have f16.
+  const storedAs = (dtype) =>
+    TYPES[dtype].BYTES_PER_ELEMENT >= 4 || (f16 && dtype === "F16") ? TYPES[dtype] : Int32Array;
+  const width = (dtype) => storedAs(dtype).BYTES_PER_ELEMENT;
 
   // Submits what is recorded, together with copies into staging buffers that are kept for reuse.
   function read(memories, leaves) {
     const copies = [];
     const arrays = leaves.map(({ dtype, length }, i) => {
-      const Type = TYPES[dtype];
-      const array = new Type(length);
-      const Stored = Type.BYTES_PER_ELEMENT < 4 ? Int32Array : Type;
-      eachPage(memories[i], length * width(Type), (page, start, size) => {
+      const array = new TYPES[dtype](length);
+      eachPage(memories[i], length * width(dtype), (page, start, size) => {
         if (!idleStaging.has(size)) idleStaging.set(size, []);
         const staging = idleStaging.get(size).pop() ?? createBuffer(size, MAP_READ | COPY_DST);
         outsidePass().copyBufferToBuffer(page, 0, staging, 0, size);
         copies.push(async () => {
           await staging.mapAsync(GPUMapMode.READ);
-          array.set(new Stored(staging.getMappedRange()), start / width(Type));
+          const first = start / width(dtype);
+          const stored = new (storedAs(dtype))(staging.getMappedRange());
+          array.set(stored.subarray(0, length - first), first);
           staging.unmap();
           idleStaging.get(size).push(staging);
         });
@@ -171,7 +184,9 @@ export async function start({ variants }, files, { adapter }) {
     try {
       await wait;
     } catch (error) {
-      await Promise.race([lost, new Promise((resolve) => setTimeout(resolve, 200))]);
+      let timer;
+      await Promise.race([lost, new Promise((resolve) => (timer = setTimeout(resolve, 5000)))]);
+      clearTimeout(timer);
       fail(`WebGPU failed: ${error.message}`);
     }
     await check();
@@ -210,7 +225,7 @@ export async function start({ variants }, files, { adapter }) {
 
   return {
     gpu,
-    features: { relaxedSimd: false, threads: 1, subgroups },
+    features: { relaxedSimd: false, threads: 1, subgroups, f16, software },
     programs: functions.map((plan) => ({
       ...plan,
       run: (memories) =>
@@ -224,10 +239,15 @@ export async function start({ variants }, files, { adapter }) {
       return { pages };
     },
     width,
-    // An element that is narrower than a word is stored in one, unless these are `raw` bytes.
-    write(memory, array, raw) {
-      const { buffer, byteOffset, byteLength } =
-        raw || array.BYTES_PER_ELEMENT >= 4 ? array : new Int32Array(array);
+    // Without a `dtype`, the array has the bytes as they are stored.
+    write(memory, array, dtype) {
+      if (dtype && width(dtype) > array.BYTES_PER_ELEMENT) array = new Int32Array(array);
+      if (array.byteLength % 4) {
+        const padded = new array.constructor(Math.ceil(array.length / 4) * 4);
+        padded.set(array);
+        array = padded;
+      }
+      const { buffer, byteOffset, byteLength } = array;
       eachPage(memory, byteLength, (page, start, size) => {
         for (let at = 0; at < size; at += PIECE) {
           queue.writeBuffer(page, at, buffer, byteOffset + start + at, Math.min(PIECE, size - at));

@@ -23,6 +23,11 @@ _ROUNDING = {"F16": 2**-9, "BF16": 2**-6}
 _PAGES = (("webgpu", False), ("wasm", True), ("wasm", False))
 """Each device, and whether the page is cross-origin isolated."""
 
+AS_HARDWARE = (
+    "void Object.defineProperty(GPUAdapterInfo.prototype, 'isFallbackAdapter', { value: false })"
+)
+"""A script after which a page loads the shaders for a real GPU, whatever its adapter is."""
+
 
 class Verdict(NamedTuple):
     passed: bool
@@ -43,34 +48,34 @@ def verify(browser: Browser, directory: Path, tolerance: float = TOLERANCE) -> I
     for device, isolated in _PAGES:
         if device not in recorded["devices"]:
             continue
-        with blank_page(browser, directory, isolated=isolated) as page:
-            page.route(
-                "**/stepwell-verify.js",
-                lambda route: route.fulfill(
-                    body=script("verify.js"), content_type="text/javascript"
-                ),
-            )
-            try:
-                report = page.evaluate(
-                    "async (job) => (await import('./stepwell-verify.js')).verify(JSON.parse(job))",
-                    json.dumps(
-                        {"recorded": recorded, "arrays": recording.ARRAYS, "device": device}
-                    ),
-                )
-            except Error as error:
-                reason = error.message.removeprefix("Page.evaluate: ").partition("\n    at ")[0]
-                yield Verdict(False, f"{device}: {reason}")
-                continue
-        where = ", ".join([device, *_features(report["features"])])
-        for case, comparisons in zip(recorded["cases"], report["calls"], strict=True):
-            shapes = ", ".join(f"{x['dtype']}{x['shape']}" for x in case["inputs"])
-            passed, finding = _judge(comparisons, tolerance)
-            yield Verdict(passed, f"{where}: {case['function']}({shapes}): {finding}")
+        try:
+            for report in _reports(browser, directory, recorded, device, isolated=isolated):
+                where = ", ".join([device, *_features(report["features"])])
+                for case, comparisons in zip(recorded["cases"], report["calls"], strict=True):
+                    shapes = ", ".join(f"{x['dtype']}{x['shape']}" for x in case["inputs"])
+                    passed, finding = _judge(comparisons, tolerance)
+                    yield Verdict(passed, f"{where}: {case['function']}({shapes}): {finding}")
+        except Error as error:
+            reason = error.message.removeprefix("Page.evaluate: ").partition("\n    at ")[0]
+            yield Verdict(False, f"{device}: {reason}")
+
+
+def _reports(
+    browser: Browser, directory: Path, recorded: dict[str, Any], device: str, *, isolated: bool
+) -> Iterator[dict[str, Any]]:
+    """What a page finds. A software adapter also runs the shaders that most visitors will get."""
+    job = json.dumps({"recorded": recorded, "arrays": recording.ARRAYS, "device": device})
+    run = "async (job) => (await import('./stepwell-verify.js')).verify(JSON.parse(job))"
+    extra = {"stepwell-verify.js": script("verify.js")}
+    with blank_page(browser, directory, isolated=isolated, extra=extra) as page:
+        yield (report := page.evaluate(run, job))
+        if report["features"]["software"]:
+            page.evaluate(AS_HARDWARE)
+            yield page.evaluate(run, job)
 
 
 def _features(features: dict[str, Any]) -> Iterator[str]:
-    if features["subgroups"]:
-        yield "subgroups"
+    yield from (name for name in ("software", "subgroups", "f16") if features[name])
     if features["relaxedSimd"]:
         yield "relaxed SIMD"
     if features["threads"] > 1:

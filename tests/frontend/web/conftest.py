@@ -10,6 +10,7 @@ import pytest
 
 from stepwell.backends.device import DeviceUnavailableError
 from stepwell.frontend.web.browser import blank_page, chromium
+from stepwell.frontend.web.verify import AS_HARDWARE
 
 NODE = Path(playwright.__file__).parent / "driver" / "node"
 
@@ -31,13 +32,16 @@ class Host:
 
     def __init__(self, name, browser=None):
         self.name, self.browser = name, browser
-        self.device = "webgpu" if name == "webgpu" else "wasm"
+        self.device = "webgpu" if name in ("webgpu", "software") else "wasm"
         self.has_threads = name in ("node", "isolated")
 
     def __call__(self, directory, body):
         script = SCRIPT % body
         if self.browser:
-            with blank_page(self.browser, directory, isolated=self.has_threads) as page:
+            isolated = self.name in ("isolated", "software")
+            with blank_page(self.browser, directory, isolated=isolated) as page:
+                if self.name == "webgpu":
+                    page.evaluate(AS_HARDWARE)
                 return json.loads(page.evaluate(script))
         done = subprocess.run(
             [NODE, "--expose-gc", "--input-type=module"],
@@ -70,7 +74,8 @@ def browsers():
         yield get
 
 
-PAGES = [pytest.param(name, marks=pytest.mark.slow) for name in ("webgpu", "isolated", "plain")]
+ADAPTERS = {"webgpu": True, "software": True, "isolated": False, "plain": False}
+PAGES = [pytest.param(name, marks=pytest.mark.slow) for name in ADAPTERS]
 
 
 @pytest.fixture(scope="module", params=["node", *PAGES])
@@ -80,8 +85,9 @@ def host_name(request):
 
 @pytest.fixture
 def host(host_name, browsers):
-    """Node; a page with WebGPU; and pages without an adapter, with and without isolation."""
-    return Host(host_name, None if host_name == "node" else browsers(host_name == "webgpu"))
+    """Node; a page that takes its adapter for a GPU, and an isolated one that knows better; and
+    pages without an adapter, with and without isolation."""
+    return Host(host_name, None if host_name == "node" else browsers(ADAPTERS[host_name]))
 
 
 @pytest.fixture

@@ -129,6 +129,54 @@ def test_the_state_is_replaced_saved_and_restored(host, site):
     assert [state["extra"][0] for state in states] == [[1], [0], [0]]
 
 
+@pytest.fixture(scope="session")
+def halves(tmp_path_factory):
+    """Only `double` has a shader with f16."""
+    x = np.arange(5, dtype="f2")
+    functions = {
+        "swap": web.Function(lambda state, x: (x, state), x, updates_state=True),
+        "double": web.Function(lambda state, x: x + x, x),
+        "count": web.Function(lambda state, x: x + 1, x.view("u2")),
+    }
+    return web.export(tmp_path_factory.mktemp("halves"), state=x, functions=functions)
+
+
+def bits(*numbers):
+    return np.array(numbers, "f2").view("u2").tolist()
+
+
+def test_a_device_array_of_float16_is_told_from_other_bits(host, halves):
+    body = f"""
+      const model = await load(), x = Uint16Array.from({bits(1, -0.0, 3, 40000, 6e-8)});
+      const y = await model.double.onDevice(await model.upload(x, "float16"));
+      return [await y.read(), await failure(model.double(await model.upload(x))),
+        await failure(model.count(y))];
+    """
+    doubled, unnamed, misused = host(halves, body)
+    assert doubled == bits(2, -0.0, 6, np.inf, 12e-8)
+    assert 'x must hold float16: upload(bits, "float16")' in unnamed
+    assert "x must not hold float16" in misused
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_offered", [True, False])
+def test_float16_takes_two_bytes_where_f16_is_offered(gpu_page, halves, is_offered):
+    """SwiftShader lacks the feature, so the page is told otherwise, and only moves such arrays."""
+    body = f"""
+      const {{ requestDevice }} = GPUAdapter.prototype;
+      let required;
+      GPUSupportedFeatures.prototype.has = (name) => name === "shader-f16" && {int(is_offered)};
+      GPUAdapter.prototype.requestDevice = function (options) {{
+        return (required = options.requiredFeatures), requestDevice.call(this);
+      }};
+      const model = await load(), large = await model.upload(new Uint16Array(1024), "float16");
+      const old = await model.swap(Uint16Array.of(9, 8, 7, 6, 5, 4).subarray(1));
+      return [model.features.f16, required, large.gpuBuffers[0].size, old, await model.getState()];
+    """
+    got = [True, ["shader-f16"], 2048] if is_offered else [False, [], 4096]
+    assert gpu_page(halves, body) == [*got, bits(0, 1, 2, 3, 4), [8, 7, 6, 5, 4]]
+
+
 def test_loading_reports_progress(host, site):
     body = "const seen = []; await load({ onProgress: (p) => seen.push(p) }); return seen.at(-1);"
     total = sum((site / f"{name}.safetensors").stat().st_size for name in ("weights", "constants"))
@@ -152,6 +200,7 @@ def test_mistakes_reject_with_their_cause(host, site):
         "model.loadState(new Uint8Array(99).fill(65))": "not in the safetensors format",
         "model.loadState('constants.safetensors')": "but is missing",
         "model.upload([1])": "expected a typed array",
+        "model.upload(x, 'float16')": 'the only type to name is "float16", for a Uint16Array',
         "load({ device: 'cuda' })": "device must be webgpu or wasm, but is cuda",
         "load({ threads: 0 })": "threads must be a positive integer, but is 0",
         "load({ thread: 2 })": "no option thread",
@@ -252,9 +301,17 @@ def test_dispose_ends_the_threads(node, site):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("host_name", ["webgpu", "isolated", "plain"], indirect=True)
+@pytest.mark.parametrize("host_name", ["webgpu", "software", "isolated", "plain"], indirect=True)
 def test_a_page_fetches_one_back_end(host, site):
-    body = "await load(); return performance.getEntriesByType('resource').map((e) => e.name);"
+    body = """
+      await load();
+      // A file's entry may come a little after its last byte.
+      const urls = () => performance.getEntriesByType("resource").map((entry) => entry.name);
+      while (!urls().some((url) => url.includes("/kernels"))) {
+        await new Promise((resolve) => setTimeout(resolve));
+      }
+      return urls();
+    """
     names = [url.rpartition("/")[2] for url in host(site, body)]
     other = ("wasm", "worker") if host.device == "webgpu" else ("webgpu", "wgsl")
     assert sum(name.startswith("kernels") for name in names) == 1

@@ -89,7 +89,9 @@ def test_inference_and_training_follow_python(host, network, training, is_old):
     np.testing.assert_allclose(first, training[0].ravel(), atol=1e-5)
     np.testing.assert_allclose(losses, training[1], rtol=1e-4)
     assert losses[-1] < losses[0] / 2
-    assert features["subgroups" if host.device == "webgpu" else "relaxedSimd"] is not is_old
+    assert features["software"] is (host.name == "software")
+    assert features["subgroups"] is (host.name == "webgpu" and not is_old)
+    assert features["relaxedSimd"] is (host.device == "wasm" and not is_old)
 
 
 def test_a_stencil_takes_one_dispatch_a_step_and_no_readback(host, stencil):
@@ -143,7 +145,7 @@ def test_every_type_and_kind_of_step(browsers, tmp_path):
         web.export(tmp_path, state=arrays, functions=functions)
     verdicts = list(verify(browsers(), tmp_path))
     assert [message for passed, message in verdicts if not passed] == []
-    assert len(verdicts) == 9
+    assert len(verdicts) == 12
 
 
 @pytest.mark.slow
@@ -172,7 +174,8 @@ def test_the_verify_command(browsers, network, tmp_path):
     browsers()  # Skips the test where there is no Chromium.
     status, output = run(network)
     assert status == 0
-    assert len(re.findall(r"^ok +(webgpu|wasm).*(predict|train)\(F32\[32, 24\]", output, re.M)) == 6
+    assert len(re.findall(r"^ok +(webgpu|wasm).*(predict|train)\(F32\[32, 24\]", output, re.M)) == 8
+    assert "webgpu, software: train" in output and "webgpu, subgroups: train" in output
 
     copy = shutil.copytree(network, tmp_path / "copy")
     save_file({"0": WEIGHTS[0], "1": WEIGHTS[1] * 1.001}, copy / "weights.safetensors")
