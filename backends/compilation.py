@@ -49,12 +49,11 @@ class CompilingDevice(Device, Generic[T]):
         from stepwell.backends.tuning import with_tuner
         from stepwell.passes.pipelines import lowering
 
-        key = _key(module, self.target, self.toolchain)
-        driver.run(module, with_tuner(lowering(self.target), self))
-        artifact = self.build(module)
-        if key:
-            cache.put(key, artifact)
-        return self.load(artifact)
+        def make() -> T:
+            driver.run(module, with_tuner(lowering(self.target), self))
+            return self.build(module)
+
+        return self.load(_kept(_key(module, self.target, self.toolchain), make))
 
 
 def compiled(
@@ -62,11 +61,14 @@ def compiled(
 ) -> T:
     """What `build` makes of the module once it is lowered. The module is used up."""
     key = _key(module, target, toolchain)
-    artifact: T | None = cache.get(key) if key else None
-    if artifact is None:
-        artifact = _lower_and_build(module, target, build)
-        if key:
-            cache.put(key, artifact)
+    found: T | None = cache.get(key) if key else None
+    return _kept(key, partial(_lower_and_build, module, target, build)) if found is None else found
+
+
+def _kept(key: str | None, make: Callable[[], T]) -> T:
+    artifact = make()
+    if key:
+        cache.put(key, artifact)
     return artifact
 
 

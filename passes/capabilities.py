@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from stepwell.dialects.types import DType, Type
+from stepwell.passes.sizes import ceil_div
 
 if TYPE_CHECKING:
     from stepwell.dialects.kernel.schedule import Schedule
@@ -69,7 +70,7 @@ class Capabilities:
 
     def bindings(self, type: Type) -> int:
         """How many of a kernel's bindings a tensor takes."""
-        return -(-type.size * self.stored_as(type.dtype).itemsize // self.max_binding_bytes)
+        return ceil_div(type.size * self.stored_as(type.dtype).itemsize, self.max_binding_bytes)
 
     def stored_as(self, dtype: DType) -> DType:
         return self.storage.get(dtype, dtype)

@@ -47,7 +47,7 @@ class Masks:
 
     def _sparing_empty_rows(self, test: Value) -> list[Value]:
         """A row that is all masked by a finite number has equal weights, so none can be skipped."""
-        expr = _expr(test)
+        expr = kernel.expression(test, _variable)
         axes = {
             var: var.source.shape.index(var.high + 1)
             for var in expr.variables
@@ -74,13 +74,9 @@ class Masks:
 
 
 def _tests(mask: Value) -> list[Value]:
-    if alu.is_op(mask, alu.and_):
-        return [test for part in mask.operands for test in _tests(part)]
-    return [mask] if isinstance(mask.op, kernel.TestOp) else []
+    return [x for x in kernel.conjuncts(mask) if isinstance(x.op, kernel.TestOp)]
 
 
-def _expr(x: Value) -> Expr:
-    if isinstance(x.op, kernel.FormulaOp):
-        return x.op.over([_expr(operand) for operand in x.operands])
+def _variable(x: Value) -> Expr:
     is_coordinate = isinstance(x.op, kernel.IotaOp)
     return kernel.variable(x, 0, x.type.size - 1) if is_coordinate else kernel.variable(x)

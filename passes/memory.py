@@ -15,7 +15,7 @@ from stepwell.dialects.params import Int
 from stepwell.dialects.replay import functions
 from stepwell.dialects.types import type_of
 from stepwell.passes.base import TargetPass
-from stepwell.passes.schedule.sizes import round_up
+from stepwell.passes.sizes import round_up
 
 ALIGNMENT = 256
 

@@ -18,8 +18,8 @@ from stepwell.dialects.types import Kind, type_of
 from stepwell.passes.base import TargetPass
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.kernel_table import KernelTable, stem
-from stepwell.passes.schedule.sizes import ceil_div
 from stepwell.passes.shared_memory import parts_of, place
+from stepwell.passes.sizes import ceil_div
 
 _REACH = 6
 """How many launches one may overtake. Its results live that much longer."""

@@ -18,7 +18,7 @@ from stepwell.passes.base import TargetPass
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.fusion.access import combined_extent
 from stepwell.passes.schedule.gpu.blocks import SHORTEST_SIDE, best_split, share
-from stepwell.passes.schedule.sizes import ceil_div, power_below
+from stepwell.passes.sizes import ceil_div, power_below
 
 
 @dataclass(frozen=True)

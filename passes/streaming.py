@@ -30,8 +30,8 @@ class StreamSoftmax(KernelPass):
     name = "stream-softmax"
 
     def transform(self, kernel: kernel.KernelOp) -> None:
-        domain = Domain(kernel) if _has_chained_contractions(kernel) else None
-        if domain is None or domain.stream is None:
+        domain = Domain(kernel)
+        if domain.stream is None:
             return
         is_coarse = any(_is_coarse(product.op) for product in domain.products)
         rewriter = _Rewriter(domain, domain.stream, is_coarse and self.target.native("exp2", F32))
@@ -40,11 +40,6 @@ class StreamSoftmax(KernelPass):
         for op in domain.reductions:
             if _can_run(op, domain):
                 op.properties["running"] = Flag(True)
-
-
-def _has_chained_contractions(op: kernel.KernelOp) -> bool:
-    combining = [x for x in op.body.ops if isinstance(x, kernel.ContractOp | kernel.ReduceOp)]
-    return len({x.axes.data for x in combining}) > 1
 
 
 def _is_coarse(op: kernel.ContractOp) -> bool:

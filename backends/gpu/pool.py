@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 
 from stepwell.backends.device import AllocationError
+from stepwell.passes.sizes import round_up
 
 SLACK_BYTES = 64 << 20
 """The pool keeps twice what has ever been in use at once, and this much more."""
@@ -20,7 +21,7 @@ SLACK_BYTES = 64 << 20
 def size_class(nbytes: int) -> int:
     """What to allocate for `nbytes`: a multiple of 256, and beyond that at most an eighth more."""
     unit = max(256, 1 << nbytes.bit_length() >> 4)
-    return max(-(-nbytes // unit), 1) * unit
+    return round_up(max(nbytes, 1), unit)
 
 
 class Block:

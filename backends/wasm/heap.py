@@ -12,6 +12,7 @@ from collections import defaultdict
 from stepwell.backends import forks
 from stepwell.backends.device import AllocationError
 from stepwell.backends.wasm import engine, pool
+from stepwell.passes.sizes import ceil_div
 
 ALIGNMENT = 64
 
@@ -89,7 +90,7 @@ class Heap:
             self._top -= self._gaps.pop(first)
 
     def _grow(self, end: int, asked: int) -> None:
-        have, needed = self.memory.data_len() // engine.PAGE, -(-end // engine.PAGE)
+        have, needed = self.memory.data_len() // engine.PAGE, ceil_div(end, engine.PAGE)
         if needed > engine.PAGES:
             used = self._top - sum(self._gaps.values())
             raise AllocationError(

@@ -16,6 +16,7 @@ from stepwell.backends.wasm import spelling
 from stepwell.dialects import alu, kernel
 from stepwell.dialects.op import yielded
 from stepwell.dialects.types import BOOL, F32, Kind, Type, type_of
+from stepwell.passes.sizes import round_up
 
 _LONGEST_EXPRESSION = 160
 _CACHE_LINE = 64
@@ -72,6 +73,8 @@ class KernelPrinter:
     def block(self, block: Block) -> None:
         for op in block.ops:
             match op:
+                case alu.AluOp() | alu.ConstantOp() | kernel.LoadOp():  # Nearly all, so first.
+                    self.define(op)
                 case scf.ForOp():
                     self.loop(op)
                 case scf.IfOp():
@@ -83,10 +86,13 @@ class KernelPrinter:
                 case scf.YieldOp() | kernel.EndOp():
                     pass
                 case _:
-                    (result,) = op.results
-                    self.texts[result] = text = self.expression(op)
-                    if len(text) > _LONGEST_EXPRESSION or not _can_wait(op):
-                        self.operand(result)
+                    self.define(op)
+
+    def define(self, op: Operation) -> None:
+        (result,) = op.results
+        self.texts[result] = text = self.expression(op)
+        if len(text) > _LONGEST_EXPRESSION or not _can_wait(op):
+            self.operand(result)
 
     def assign(self, names: Sequence[str], values: Sequence[SSAValue]) -> None:
         """All the values are read before any local is written."""
@@ -192,7 +198,7 @@ class KernelPrinter:
                 return "(local.get $block)"
             case kernel.SharedOp():
                 start = self.scratch_bytes
-                self.scratch_bytes += -(-type.nbytes // _CACHE_LINE) * _CACHE_LINE
+                self.scratch_bytes += round_up(type.nbytes, _CACHE_LINE)
                 return f"(i32.add (local.get $scratch) (i32.const {start}))"
         raise DiagnosticException(f"Wasm has nothing for {op.name}")
 

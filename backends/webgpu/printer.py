@@ -22,6 +22,7 @@ from stepwell.backends.webgpu.capabilities import WEB_LIMITS, WEBGPU
 from stepwell.backends.webgpu.spelling import OPAQUE_ZERO
 from stepwell.dialects import alu, kernel
 from stepwell.dialects.types import BOOL, F16, F32, I32, U32, DType, scalar, type_of, vector
+from stepwell.passes.sizes import ceil_div, round_up
 
 
 class Binding(TypedDict):
@@ -112,8 +113,8 @@ class _Printer(KernelPrinter):
 
     def shader(self) -> Shader:
         grid, name = self.kernel.grid.data, entry_name(self.kernel)
-        rows = -(-grid // WEB_LIMITS["max-compute-workgroups-per-dimension"])
-        columns = -(-grid // rows)
+        rows = ceil_div(grid, WEB_LIMITS["max-compute-workgroups-per-dimension"])
+        columns = ceil_div(grid, rows)
         bindings = self.bind()
         self.line("let thread = i32(invocation);")
         self.line(f"let block = i32(group.x{f' + group.y * {columns}u' if rows > 1 else ''});")
@@ -178,7 +179,7 @@ class _Printer(KernelPrinter):
             if not self.accesses[buffer]:
                 continue
             # The last vector may reach past the last element, and all memory has room for that.
-            nbytes = -(-type_of(buffer).nbytes // 16) * 16
+            nbytes = round_up(type_of(buffer).nbytes, 16)
             starts = range(0, nbytes, self.page_bytes)
             names = [f"{self[buffer]}_{page}" for page in range(len(starts))]
             names = names if len(names) > 1 else [self[buffer]]
@@ -189,13 +190,13 @@ class _Printer(KernelPrinter):
                 size = min(nbytes - start, self.page_bytes)
                 bindings.append(Binding(buffer=position, page=page, bytes=size, writable=writable))
         if self.scalars:
-            declare(f"var<uniform> scalars: array<vec4<i32>, {-(-len(self.scalars) // 4)}>")
+            declare(f"var<uniform> scalars: array<vec4<i32>, {ceil_div(len(self.scalars), 4)}>")
         return bindings
 
     def shared(self, op: kernel.SharedOp) -> None:
         name = self.fresh("s")
         element = self.lay_out(op.result, [name])
-        length = -(-type_of(op.result).size // self.arrays[op.result].lanes)
+        length = ceil_div(type_of(op.result).size, self.arrays[op.result].lanes)
         self.declarations.append(f"var<workgroup> {name}: array<{element}, {length}>;")
 
     def barrier(self, op: kernel.BarrierOp) -> None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
@@ -40,7 +40,9 @@ __all__ = [
     "ReduceOp",
     "SupportOp",
     "TestOp",
+    "conjuncts",
     "coordinate",
+    "expression",
     "index_value",
     "test",
     "variable",
@@ -264,6 +266,30 @@ class SupportOp(Op):
     def infer(test: Type, *, axis: int) -> Sequence[Type]:
         require(test.dtype == BOOL, "(C1) expected a test, got {}", test)
         return ()
+
+
+V = TypeVar("V", Value, SSAValue)
+
+
+def _definition(x: V) -> tuple[object, Sequence[V]]:
+    """What makes a value, and from what, be it under construction or in finished IR."""
+    if isinstance(x, Value):
+        return x.op, x.operands
+    return (x.owner, x.owner.operands) if isinstance(x.owner, Op) else (None, ())
+
+
+def expression(x: V, leaf: Callable[[V], Expr]) -> Expr:
+    """An index or a test as one expression, given one for each value that is no formula."""
+    op, operands = _definition(x)
+    return (
+        op.over([expression(y, leaf) for y in operands]) if isinstance(op, FormulaOp) else leaf(x)
+    )
+
+
+def conjuncts(mask: V) -> list[V]:
+    """The conditions that must all hold for a mask to."""
+    op, operands = _definition(mask)
+    return [x for y in operands for x in conjuncts(y)] if type(op) is alu.and_.op_type else [mask]
 
 
 def variable(value: Value, low: int = -LIMIT, high: int = LIMIT - 1) -> Expr:

@@ -20,6 +20,7 @@ from stepwell.frontend.numpy.sorting import sort_together
 from stepwell.frontend.promotion import ShapeError, as_axis, require_category
 from stepwell.frontend.specs import as_ints, as_shape
 from stepwell.frontend.transforms.control import associative_scan
+from stepwell.passes.sizes import ceil_div
 
 # fmt: off
 __all__ = [
@@ -230,7 +231,7 @@ def _best_blocks(x: Array, k: int, width: int) -> tuple[Array, Array]:
     The `k` greatest are among them, since each of those maxima beats every other block.
     """
     *batch, length = x.shape
-    count = -(-length // width)
+    count = ceil_div(length, width)
     lowest, filler = alu.identity("max", x.dtype), count * width - length
     padded = bind(tensor.pad_axis, x, fill=lowest, axis=len(batch), low=0, high=filler)
     blocks = padded.reshape(*batch, count, width)

@@ -22,6 +22,7 @@ from stepwell.frontend.layers.dense import initial_weight
 from stepwell.frontend.layers.module import Module
 from stepwell.frontend.promotion import ShapeError
 from stepwell.frontend.random.keys import KeyLike
+from stepwell.passes.sizes import ceil_div
 
 # fmt: off
 __all__ = [
@@ -202,7 +203,7 @@ class _AdaptivePool(Module):
                 x = self._reduce(x.reshape(*before, new, old // new, *after), axis + 1, None)
                 continue
             number = np.arange(new)[:, None]
-            starts, stops = number * old // new, -(-(number + 1) * old // new)
+            starts, stops = number * old // new, ceil_div((number + 1) * old, new)
             places = starts + np.arange((stops - starts).max())
             inside = (places < stops).reshape(*places.shape, *[1] * len(after))
             x = self._reduce(jnp.take(x, places, axis, mode="clip"), axis + 1, inside)

@@ -25,6 +25,7 @@ from stepwell.frontend.linalg.matrices import (
 )
 from stepwell.frontend.linalg.triangular import substitute
 from stepwell.frontend.transforms.control import scan
+from stepwell.passes.sizes import ceil_div
 
 
 class Reflections(NamedTuple):
@@ -35,8 +36,8 @@ class Reflections(NamedTuple):
 
     def times(self, c: Array) -> Array:
         k, m = self.vectors.shape
-        count = -(-k // (2 * PANEL))
-        width = -(-k // count)
+        count = ceil_div(k, 2 * PANEL)
+        width = ceil_div(k, count)
         vectors = padded(self.vectors, count * width, m)[::-1].reshape(count, width, m)
         taus = padded(self.taus, count * width)[::-1].reshape(count, width)
         result: Array = scan(lambda c, block: (_reflect(c, *block), None), c, (vectors, taus))[0]

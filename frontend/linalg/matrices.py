@@ -21,6 +21,7 @@ from stepwell.frontend.array import Array
 from stepwell.frontend.config import default_matmul_precision
 from stepwell.frontend.promotion import ShapeError, convert, promote_inexact
 from stepwell.frontend.transforms.vmap import vmap
+from stepwell.passes.sizes import ceil_div
 
 LAST_STAGE = 256
 """With this many columns left, a further stage would save less time than it takes to compile."""
@@ -37,7 +38,7 @@ def stage(columns: int) -> tuple[int, int]:
 
 def counting(stop: int, step: int = 1) -> Array:
     """The i32 numbers of `range(0, stop, step)`."""
-    return lax.iota(np.int32, -(-stop // step)) * step
+    return lax.iota(np.int32, ceil_div(stop, step)) * step
 
 
 def with_diagonal(a: Array, value: Array | float) -> Array:

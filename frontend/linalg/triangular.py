@@ -24,12 +24,13 @@ from stepwell.frontend.linalg.matrices import (
     with_diagonal,
 )
 from stepwell.frontend.transforms.control import scan
+from stepwell.passes.sizes import ceil_div
 
 
 def _blocks(rows: int) -> tuple[int, int]:
     """The count and the height of blocks that cover the rows, with little to spare."""
-    count = rows if rows <= PANEL else -(-rows // (16 if rows <= 128 else 128))
-    return count, -(-rows // count)
+    count = rows if rows <= PANEL else ceil_div(rows, 16 if rows <= 128 else 128)
+    return count, ceil_div(rows, count)
 
 
 def _top_down(find: Callable[..., Array], given: Array, *items: Array) -> Array:

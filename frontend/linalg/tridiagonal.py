@@ -21,6 +21,7 @@ from stepwell.frontend.array import Array
 from stepwell.frontend.linalg.matrices import bits, counting, padded, power_of_two, with_diagonal
 from stepwell.frontend.transforms.control import scan
 from stepwell.frontend.transforms.vmap import vmap
+from stepwell.passes.sizes import ceil_div
 
 _PARTS = 8
 """The joins in one loop all cost as much as its last. So smaller ones get a loop of their own."""
@@ -142,7 +143,7 @@ def _conquer(torn: Array, subdiagonal: Array) -> _Blocks:
 
 def _divisible(n: int) -> int:
     """The least size from `n` on that `_conquer` can split evenly."""
-    return n if n <= _SMALL else _PARTS * _divisible(-(-n // _PARTS))
+    return n if n <= _SMALL else _PARTS * _divisible(ceil_div(n, _PARTS))
 
 
 def diagonalise(diagonal: Array, subdiagonal: Array) -> tuple[Array, Array]:

@@ -25,6 +25,7 @@ from stepwell.frontend.numpy.shapes import (
 )
 from stepwell.frontend.promotion import Axes, as_axes, as_axis, require_category
 from stepwell.frontend.specs import as_ints, as_shape
+from stepwell.passes.sizes import ceil_div
 
 # fmt: off
 __all__ = [
@@ -178,7 +179,7 @@ def resize(a: Array, new_shape: Any) -> Array:
     size = int(np.prod(shape := as_shape(new_shape)))
     if not a.size:
         return broadcast_to(asarray(0, a.dtype), shape)
-    return tile(a.ravel(), -(-size // a.size))[:size].reshape(shape)
+    return tile(a.ravel(), ceil_div(size, a.size))[:size].reshape(shape)
 
 
 @operation

@@ -18,6 +18,7 @@ from stepwell.frontend.numpy.shapes import broadcast_to, concatenate, moveaxis
 from stepwell.frontend.numpy.statistics import median
 from stepwell.frontend.numpy.ufuncs import floor
 from stepwell.frontend.promotion import convert
+from stepwell.passes.sizes import ceil_div
 
 __all__ = ["pad"]
 
@@ -26,7 +27,7 @@ Margin: TypeAlias = Callable[[Array, int, Any], Array]
 
 
 def _wrapped(x: Array, width: int, option: None) -> Array:
-    return concatenate([x] * -(-width // x.shape[-1]), -1)[..., -width:]
+    return concatenate([x] * ceil_div(width, x.shape[-1]), -1)[..., -width:]
 
 
 def _mirrored(skip: int, x: Array, width: int, reflect_type: str) -> Array:

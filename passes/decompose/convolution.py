@@ -8,6 +8,7 @@ from stepwell.dialects import tensor
 from stepwell.dialects.builder import Value
 from stepwell.dialects.types import DType, Shape
 from stepwell.passes.decompose.reductions import dot
+from stepwell.passes.sizes import ceil_div
 
 SPACE = 3
 """The first spatial axis of the input, the filters and the result."""
@@ -51,7 +52,7 @@ def _by_phases(
     taps, size = filters.shape[axis], x.shape[axis]
     shape = tensor.ConvOp.infer(x.type, filters.type, **how, **lists).shape
     first, skipped = divmod(taps - 1 - lists["low"][along], d)
-    length = -(-(skipped + shape[axis]) // d)
+    length = ceil_div(skipped + shape[axis], d)
     parts = []
     for phases in filter(None, (range(taps % d), range(taps % d, d))):
         count = len(range(phases.start, taps, d))

@@ -11,6 +11,7 @@ from stepwell.dialects.builder import Value, emit
 from stepwell.dialects.types import DType, Shape, category, type_of
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.decompose.arrays import accumulator, widened
+from stepwell.passes.sizes import ceil_div
 
 
 def is_direct(op: Operation) -> bool:
@@ -55,7 +56,7 @@ def _prefixes(x: Value, kind: str, axis: int, block: int) -> Value:
     def resized(y: Value, *sizes: int) -> Value:
         return tensor.reshape(y, (*x.shape[:axis], *sizes, *x.shape[axis + 1 :]))
 
-    count = -(-length // block)
+    count = ceil_div(length, block)
     blocks = resized(tensor.pad_axis(x, neutral, axis, 0, count * block - length), count, block)
     leading = resized(tensor.slice_axis(x, axis, 0, (count - 1) * block), count - 1, block)
     totals = _prefixes(tensor.reduce(leading, kind, [axis + 1]), kind, axis, block)

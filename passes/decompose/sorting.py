@@ -19,6 +19,7 @@ from stepwell.dialects.types import I32, I64, category
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.decompose.arrays import flat, repeat, rows, widened, with_rows
 from stepwell.passes.decompose.reductions import cumulative
+from stepwell.passes.sizes import ceil_div
 
 RUN = 32
 """The length up to which comparing every pair beats merging. A power of two."""
@@ -99,7 +100,7 @@ def _places_in_runs(words: Sequence[Value]) -> Value:
     """Where each element goes to sort its run: after all of the run that precede it."""
     count, length = words[0].shape
     run = min(RUN, length)
-    runs = -(-length // run)
+    runs = ceil_div(length, run)
     # The filler comes last even on a tie, and so precedes nothing.
     padded = [tensor.pad_axis(word, HIGHEST, 1, 0, runs * run - length) for word in words]
     blocks = [tensor.reshape(word, (count, runs, run)) for word in padded]

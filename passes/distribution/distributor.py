@@ -67,12 +67,12 @@ class Distributor:
 
     def _demand_symbolic(self, value: SSAValue, layout: Layout) -> None:
         """Demands only the data on which an index or a mask depends."""
-        op = value.owner
-        if isinstance(op, kernel.FormulaOp) or memory.is_conjunction(op):
-            for operand in op.operands:
-                self._demand_symbolic(operand, layout)
-        elif not isinstance(op, kernel.IotaOp):
-            self._demand(value, layout)
+        for part in kernel.conjuncts(value) if type_of(value).dtype == BOOL else [value]:
+            if isinstance(op := part.owner, kernel.FormulaOp):
+                for operand in op.operands:
+                    self._demand_symbolic(operand, layout)
+            elif not isinstance(op, kernel.IotaOp):
+                self._demand(part, layout)
 
     def _demand_block(self, block: Block) -> None:
         for op in reversed(ops_of(block)):

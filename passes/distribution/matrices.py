@@ -146,12 +146,10 @@ class _Factor:
         return self._address(ZERO, Expr(1)) - self._address(ZERO, ZERO) != Expr(1)
 
     def _address(self, across: Expr, deep: Expr) -> Expr:
-        def evaluate(value: SSAValue) -> Expr:
-            if isinstance(op := value.owner, kernel.FormulaOp):
-                return op.over([*map(evaluate, op.inputs)])
-            if isinstance(op, kernel.IotaOp):
+        def leaf(value: SSAValue) -> Expr:
+            if isinstance(value.owner, kernel.IotaOp):
                 return across if type_of(value).shape[self.across] > 1 else deep
             return self.owner.element_expr(value)
 
         assert self.load is not None
-        return evaluate(self.load.index)
+        return kernel.expression(self.load.index, leaf)

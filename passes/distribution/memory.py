@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeGuard
-
-from xdsl.ir import SSAValue
+from typing import TYPE_CHECKING
 
 from stepwell.dialects import alu, kernel, loops
 from stepwell.dialects.builder import Value, emit_all
 from stepwell.dialects.kernel.index import Expr
 from stepwell.dialects.kernel.layout import Layout
-from stepwell.dialects.types import BOOL, U32, Kind, scalar, type_of, vector
+from stepwell.dialects.types import U32, Kind, scalar, type_of, vector
 from stepwell.passes.distribution import fragments
 from stepwell.passes.distribution.addresses import at_lane, lane_stride
 from stepwell.passes.distribution.fragments import Place, lanes_from, places, widen
@@ -19,10 +17,6 @@ from stepwell.passes.expand import legal
 
 if TYPE_CHECKING:
     from stepwell.passes.distribution.distributor import Distributor
-
-
-def is_conjunction(op: object) -> TypeGuard[alu.AluOp]:
-    return type(op) is alu.and_.op_type and type_of(op.result).dtype == BOOL
 
 
 def load(owner: Distributor, op: kernel.LoadOp, layout: Layout, place: Place) -> Value:
@@ -107,7 +101,7 @@ def _access(
     repeats: bool = True,
 ) -> Sequence[Value]:
     """Touches a register's memory. With `repeats`, one element may stand for all the lanes."""
-    lanes, conditions = layout.lanes, _conjuncts(op.mask) if op.mask else []
+    lanes, conditions = layout.lanes, kernel.conjuncts(op.mask) if op.mask else []
 
     def by_lane() -> Sequence[Value]:
         results: list[Value] = []
@@ -165,8 +159,3 @@ def _is_whole(
         return False
     is_aligned = not owner.target.aligned_vectors or at_lane(address, 0).is_multiple_of(lanes)
     return stride == 1 and is_aligned
-
-
-def _conjuncts(mask: SSAValue) -> list[SSAValue]:
-    op = mask.owner
-    return [x for part in op.operands for x in _conjuncts(part)] if is_conjunction(op) else [mask]

@@ -214,9 +214,10 @@ class Domain:
 
     def expr(self, value: SSAValue) -> Expr:
         """An index or a test, in the variables of `Access.address`."""
+        return kernel.expression(value, self._variable)
+
+    def _variable(self, value: SSAValue) -> Expr:
         op = value.owner
-        if isinstance(op, kernel.FormulaOp):
-            return op.over([self.expr(x) for x in op.inputs])
         if isinstance(op, kernel.IotaOp):
             (axis,) = axes_of(value)
             return indices.of(Var(axis, 0, self.extents[axis] - 1))

@@ -12,6 +12,7 @@ from stepwell.dialects.kernel.index import ZERO, Expr
 from stepwell.dialects.kernel.layout import REGISTER, THREAD, VECTOR, Digit, Layout
 from stepwell.dialects.kernel.schedule import Factors, Schedule
 from stepwell.passes.schedule.domain import Domain, axes_of
+from stepwell.passes.sizes import ceil_div
 
 State: TypeAlias = Sequence[Value]
 
@@ -29,7 +30,7 @@ class Division:
 
     @property
     def steps(self) -> int:
-        return -(-self.extent // self.factors.step)
+        return ceil_div(self.extent, self.factors.step)
 
     def element(self, coordinate: Expr) -> Expr:
         """The element that the loops visit at a coordinate. Only `streams` makes the two differ."""

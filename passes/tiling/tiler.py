@@ -23,6 +23,7 @@ from stepwell.dialects.op import Op
 from stepwell.dialects.types import DType, Shape, Type, scalar, tile, type_of
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain, axes_of
+from stepwell.passes.sizes import ceil_div
 from stepwell.passes.tiling import bindings, epilogue
 from stepwell.passes.tiling.bindings import Binding, Bindings, Division, State
 from stepwell.passes.tiling.reductions import Reductions
@@ -37,7 +38,7 @@ class Tiler:
         self.rank = len(domain.extents)
         self.divisions, self.threads = bindings.divide_domain(domain, self.schedule)
         self.order = self.schedule.order or tuple(domain.parallel)
-        self.blocks = [-(-d.steps // d.factors.serial) for d in self.parallel_divisions]
+        self.blocks = [ceil_div(d.steps, d.factors.serial) for d in self.parallel_divisions]
         self.ranges: dict[int, tuple[Expr, Expr]] = {}
         """The steps of each axis that this block takes."""
         self._wholes = [Binding(division, ZERO, 0) for division in self.divisions]

@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 
 from stepwell.dialects.kernel.schedule import Epilogue, Factors, Schedule, Stage
 from stepwell.passes.schedule.domain import axes_of
-from stepwell.passes.schedule.sizes import round_up
+from stepwell.passes.sizes import ceil_div, round_up
 from stepwell.passes.tiling import legality
 
 NUMBERS = {
@@ -77,7 +77,7 @@ def _steps(domain, schedule):
     ]
     parts = [(schedule.axes, range(len(covered))), *((x.copy, x.order) for x in schedule.stages)]
     parts += [(schedule.epilogue.axes, schedule.epilogue.minor)]
-    return max(math.prod(-(-covered[a] // axes[a].threads) for a in own) for axes, own in parts)
+    return max(math.prod(ceil_div(covered[a], axes[a].threads) for a in own) for axes, own in parts)
 
 
 def _changed(r, domain, x, name=None):

@@ -13,7 +13,7 @@ from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.cpu.chunks import chunk, lanes_along
 from stepwell.passes.schedule.cpu.panels import PANEL_BYTES, packed
 from stepwell.passes.schedule.domain import Domain, axes_of
-from stepwell.passes.schedule.sizes import even_share, round_up
+from stepwell.passes.sizes import even_share, round_up
 
 
 def choose(domain: Domain, stream: int, target: Capabilities) -> Schedule:

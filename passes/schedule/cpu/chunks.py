@@ -8,7 +8,7 @@ from dataclasses import replace
 from stepwell.dialects.kernel.schedule import Factors
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain
-from stepwell.passes.schedule.sizes import ceil_div
+from stepwell.passes.sizes import ceil_div
 
 LANES = 4
 _CHUNK_WORK = 2**16

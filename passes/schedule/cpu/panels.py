@@ -10,7 +10,7 @@ from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.cpu import windows
 from stepwell.passes.schedule.cpu.chunks import LANES, chunk_count
 from stepwell.passes.schedule.domain import Domain, Factor, Product
-from stepwell.passes.schedule.sizes import ceil_div, even_share, round_up
+from stepwell.passes.sizes import ceil_div, even_share, round_up
 
 PANEL_BYTES = 2**18
 """Packed columns of a product's right side stay in the second-level cache."""

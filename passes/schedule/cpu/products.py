@@ -12,7 +12,7 @@ from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.cpu import panels, streaming, windows
 from stepwell.passes.schedule.cpu.chunks import LANES, chunk, lanes_along
 from stepwell.passes.schedule.domain import Domain, Product
-from stepwell.passes.schedule.sizes import ceil_div, even_share
+from stepwell.passes.sizes import ceil_div, even_share
 
 _FEW_ROWS = 32
 

@@ -10,7 +10,7 @@ from stepwell.dialects.kernel.schedule import Factors, Schedule, Stage
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.cpu.chunks import LANES, chunk, lanes_along
 from stepwell.passes.schedule.domain import Domain, axes_of
-from stepwell.passes.schedule.sizes import ceil_div
+from stepwell.passes.sizes import ceil_div
 
 _ROW_BYTES = 2**16
 _LIGHT = 20

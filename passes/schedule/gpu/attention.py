@@ -11,7 +11,7 @@ from stepwell.dialects.kernel.schedule import Factors, Schedule
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain, Factor
 from stepwell.passes.schedule.gpu import staging
-from stepwell.passes.schedule.sizes import ceil_div, power_above, round_up
+from stepwell.passes.sizes import ceil_div, power_above, round_up
 
 
 def propose(domain: Domain, stream: int, target: Capabilities) -> Iterator[Schedule]:

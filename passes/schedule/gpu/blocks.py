@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from stepwell.dialects import kernel
 from stepwell.passes.capabilities import Capabilities
-from stepwell.passes.schedule.sizes import ceil_div, round_up
+from stepwell.passes.sizes import ceil_div, round_up
 
 SHORTEST_SIDE = 9
 """With a shorter side there is too little reuse to pay for staging."""

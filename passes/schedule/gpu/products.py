@@ -11,7 +11,7 @@ from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain, Factor
 from stepwell.passes.schedule.gpu import blocks, staging
 from stepwell.passes.schedule.gpu.blocks import Block
-from stepwell.passes.schedule.sizes import ceil_div, power_above
+from stepwell.passes.sizes import ceil_div, power_above
 
 
 def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:

@@ -12,8 +12,8 @@ from stepwell.dialects.kernel.schedule import Epilogue, Factors, Schedule, Stage
 from stepwell.dialects.types import BOOL, F16, U16, U32, DType, type_of
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain, Factor, Product
-from stepwell.passes.schedule.sizes import ceil_div
 from stepwell.passes.shared_memory import Part, place
+from stepwell.passes.sizes import ceil_div
 
 
 def distinct_factors(domain: Domain) -> list[tuple[Factor, Product]]:

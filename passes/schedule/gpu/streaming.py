@@ -9,7 +9,7 @@ from dataclasses import replace
 from stepwell.dialects.kernel.schedule import Factors, Schedule
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain
-from stepwell.passes.schedule.sizes import ceil_div, power_above, power_below
+from stepwell.passes.sizes import ceil_div, power_above, power_below
 
 _THREADS = 256
 _ROW_REGISTERS = 32

@@ -21,6 +21,7 @@ from stepwell.frontend.importers.onnx.values import (
     number,
 )
 from stepwell.frontend.promotion import as_axis
+from stepwell.passes.sizes import ceil_div
 
 
 def constant(
@@ -88,7 +89,7 @@ def split(
     size, count = x.shape[as_axis(axis, x.ndim)], num_outputs or outputs
     if split is None:
         return tuple(
-            jnp.split(x, [min(n * -(-size // count), size) for n in range(1, count)], axis)
+            jnp.split(x, [min(n * ceil_div(size, count), size) for n in range(1, count)], axis)
         )
     return tuple(lax.split(x, ints(split), as_axis(axis, x.ndim)))
 

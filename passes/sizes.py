@@ -1,4 +1,4 @@
-"""Arithmetic on tile sizes."""
+"""Arithmetic on sizes."""
 
 from __future__ import annotations
 
