@@ -91,8 +91,11 @@ class WebGpuDevice(GpuDevice[Shader]):
     def create_buffer(self, nbytes: int, usage: int) -> Any:
         try:
             return self.gpu.create_buffer(size=nbytes, usage=usage)
-        except wgpu.GPUOutOfMemoryError as error:
-            raise MemoryError(str(error)) from error
+        except wgpu.GPUError as error:
+            # wgpu-native files a full device under validation, and only the message tells.
+            if isinstance(error, wgpu.GPUOutOfMemoryError) or "enough memory" in str(error):
+                raise MemoryError(str(error)) from error
+            raise
 
     def create_memory(self, nbytes: int) -> int:
         page, handle = self.target.max_binding_bytes, next(self._handles)
