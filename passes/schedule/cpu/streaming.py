@@ -30,8 +30,9 @@ def choose(domain: Domain, target: Capabilities, registers: int = 0) -> Schedule
         costly = len(domain.arithmetic) > 24 + 24 * len(domain.reductions)
         if domain.reduced and inner in domain.parallel:
             registers = registers or max(8 // len(domain.reductions) // (1 + costly), 1)
-        elif not registers and _should_take_two_rows(domain, order):
-            axes[order[-1]], registers = Factors(register=2, streams=2), 2
+        elif not registers and (rows := _rows_at_once(domain, order)) > 1:
+            axes[order[-1]] = Factors(register=rows, streams=rows if is_large(domain) else 1)
+            registers = 4 // rows
         registers = registers or _registers(domain, inner)
         registers = min(registers, ceil_div(extent, lanes))
         axes[inner] = Factors(register=registers, vector=lanes, peel=True)
@@ -58,12 +59,14 @@ def is_large(domain: Domain) -> bool:
     return max(domain.size(x.axes) * x.itemsize for x in domain.accesses) > 2**21
 
 
-def _should_take_two_rows(domain: Domain, order: Sequence[int]) -> bool:
-    """Whether memory bounds a row-wise kernel. Two distant streams come quicker than one."""
+def _rows_at_once(domain: Domain, order: Sequence[int]) -> int:
+    """Short rows hide each other's latencies, and two distant long ones come quicker than one."""
     if not domain.reduced or not order or domain.colliding or domain.extents[order[-1]] < 16:
-        return False
+        return 1
+    if domain.size(domain.reduced) <= 256:
+        return 4 if len(domain.arithmetic) <= 64 else 1
     whole = [x for x in domain.accesses if len(x.axes) == len(domain.extents)]
-    return is_large(domain) and len(domain.arithmetic) <= _LIGHT and len(whole) <= 2
+    return 2 if is_large(domain) and len(domain.arithmetic) <= _LIGHT and len(whole) <= 2 else 1
 
 
 def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
