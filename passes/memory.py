@@ -9,12 +9,13 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region
 
-from stepwell.dialects.kernel import AllocOp
+from stepwell.dialects.kernel import AllocOp, KernelOp
 from stepwell.dialects.op import yielded
 from stepwell.dialects.params import Int
 from stepwell.dialects.replay import functions
-from stepwell.dialects.types import type_of
+from stepwell.dialects.types import Kind, type_of
 from stepwell.passes.base import TargetPass
+from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.sizes import round_up
 
 ALIGNMENT = 256
@@ -27,6 +28,9 @@ class PlanMemory(TargetPass):
     name = "plan-memory"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in op.ops:
+            if isinstance(kernel, KernelOp):
+                _check_bindings(kernel, self.target)
         for function in functions(op):
             lives = lifetimes(function.body)
             allocs = sorted(lives, key=lambda alloc: -type_of(alloc.result).nbytes)
@@ -43,6 +47,18 @@ class PlanMemory(TargetPass):
                 places[i] = place = int(ends[np.argmax(fits)])
                 arena, offset = (0, place) if self.target.suballocates else (place, 0)
                 alloc.arena, alloc.offset = Int(arena), Int(offset)
+
+
+def _check_bindings(kernel: KernelOp, target: Capabilities) -> None:
+    """Fusion keeps within the bindings where it has a choice, but one op's arrays may not fit."""
+    types = [type for x in kernel.body.block.args if (type := type_of(x)).kind is Kind.BUFFER]
+    count = sum(map(target.bindings, types))
+    if count > max(target.max_buffers, len(types)):
+        raise MemoryError(
+            f"a kernel's arrays of {sum(type.nbytes for type in types):,} bytes need {count} "
+            f"bindings, but {target.name} has {target.max_buffers} of {target.max_binding_bytes:,} "
+            "bytes\n  hint: work on the arrays in parts"
+        )
 
 
 def lifetimes(body: Region) -> dict[AllocOp, tuple[int, int]]:

@@ -27,6 +27,7 @@ from stepwell.backends.webgpu import native
 from stepwell.backends.webgpu.batch import Batch, Compiled, Pipeline
 from stepwell.backends.webgpu.capabilities import WEB_LIMITS, for_adapter
 from stepwell.backends.webgpu.printer import Shader, print_kernel
+from stepwell.passes.sizes import round_up
 
 STAGING_BYTES = 16 << 20
 """Larger transfers go in pieces, so that they need little memory beside their own."""
@@ -217,4 +218,4 @@ class WebGpuDevice(GpuDevice[Shader]):
 
 def _in_words(nbytes: int) -> int:
     """WebGPU copies only whole words, and all memory has room for that."""
-    return -(-nbytes // 4) * 4
+    return round_up(nbytes, 4)

@@ -12,6 +12,9 @@ import pytest
 
 import stepwell as sw
 import stepwell.numpy as jnp
+from stepwell.backends.devices import get_device
+from stepwell.backends.webgpu.capabilities import WEBGPU
+from stepwell.passes.pipelines import lower
 
 PRELUDE = """
 import multiprocessing, os, signal, sys, threading, time
@@ -187,6 +190,36 @@ def test_passing_4_gib_raises_and_spares_what_was_donated(wasm):
     with pytest.raises(MemoryError, match="Wasm has 4 GiB"):
         sw.device_put(np.broadcast_to(np.float32(1), (2**30 + 1,)))
     assert x.sum() == 6
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
+def test_a_full_webgpu_device_raises_and_spares_what_was_donated(script):
+    if not get_device("webgpu").is_emulated:
+        pytest.skip("a real GPU's memory is not the process's own")
+    text = """
+import resource
+f = sw.jit(lambda x, n: (x + 1, jnp.full(n, x[1])), donate_argnums=0, static_argnums=1)
+x, host = f(jnp.arange(4.0), 1)[0].block_until_ready(), np.zeros(2**28, np.float32)
+held = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (held + 2**29, held + 2**29))
+for attempt in (lambda: f(x, 2**28), lambda: sw.device_put(host)):
+    try:
+        attempt()
+    except MemoryError as error:
+        print("cannot allocate 1,073,741,824 bytes" in str(error))
+print(f(x, 100)[0])
+"""
+    assert script(text, "webgpu") == ["True", "True", "[2. 3. 4. 5.]"]
+
+
+def test_arrays_past_a_kernels_bindings_are_refused():
+    def lowered(size):
+        module = sw.jit(jnp.sin).lower(sw.ShapeDtypeStruct((size,), "f4")).compiler_ir()
+        lower(module, WEBGPU)
+
+    lowered(2**27)
+    with pytest.raises(MemoryError, match="need 10 bindings, but webgpu has 8"):
+        lowered(2**27 + 1)
 
 
 def test_programs_run_above_2_gib(script):
