@@ -18,8 +18,8 @@ from stepwell._collector import collector_paused
 from stepwell.backends import cache
 from stepwell.backends.device import Device, Executable
 from stepwell.backends.progress import progress
-from stepwell.dialects.context import to_text
 from stepwell.dialects.nodes import dismantle
+from stepwell.dialects.replay import fingerprint
 from stepwell.dialects.tensor import CompositeOp
 from stepwell.passes import driver
 from stepwell.passes.capabilities import Capabilities
@@ -97,7 +97,11 @@ def _key(module: ModuleOp, target: Capabilities, toolchain: str | bytes) -> str 
         return None
     # Whoever asks for verification should not get code that was made without.
     verified = os.environ.get("STEPWELL_VERIFY", "")
-    return cache.key("program", record, toolchain, verified, to_text(module))
+    parts = fingerprint(module.body)
+    spelt = {part: str(part) for part in set(parts)}  # Most recur, and printing them is slow.
+    return cache.key(
+        "program", record, toolchain, verified, "\n".join(map(spelt.__getitem__, parts))
+    )
 
 
 class _ForeignError(Exception):

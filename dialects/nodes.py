@@ -181,6 +181,7 @@ def clone(region: Region, copies: dict[SSAValue, SSAValue] | None = None) -> Reg
         regions = [clone(inner, copies) for inner in op.regions] if op.regions else ()
         operands, types = map(copies.__getitem__, op._operands), map(_TYPE, op.results)
         new = append_op(block, type(op), operands, types, op.properties, regions, op.location)
+        new.attributes.update(op.attributes)
         copies.update(zip(op.results, new.results, strict=True))
     return Region(block)
 

@@ -6,7 +6,7 @@ results, or None to have it copied. Folding, sharing and dead-code removal come 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp
@@ -139,6 +139,26 @@ def replace_op(op: Operation, make: Callable[..., Value | Sequence[Value]]) -> N
         old.replace_all_uses_with(new)
     assert op.parent is not None
     op.parent.erase_op(op)
+
+
+def fingerprint(region: Region, numbers: dict[SSAValue, int] | None = None) -> tuple[Hashable, ...]:
+    """Equal for two closed regions if they compute the same thing in the same way."""
+    numbers = {} if numbers is None else numbers
+    parts: list[Hashable] = ["{"]
+    for block in region.blocks:
+        for argument in block.args:
+            numbers[argument] = len(numbers)
+            parts.append(type_of(argument))
+        for op in ops_of(block):
+            parts += op.name, *map(numbers.__getitem__, op.operands)
+            for named in (*op.properties.items(), *op.attributes.items()):
+                parts += named
+            for inner in op.regions:
+                parts += fingerprint(inner, numbers)
+            for result in op.results:
+                numbers[result] = len(numbers)
+                parts.append(type_of(result))
+    return (*parts, "}")
 
 
 def is_unused(op: Operation) -> bool:

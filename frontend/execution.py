@@ -15,7 +15,7 @@ from stepwell.dialects import alu, limits, tensor
 from stepwell.dialects.builder import build, located, outside
 from stepwell.dialects.op import Signature, has_effects, yielded
 from stepwell.dialects.params import Ints
-from stepwell.dialects.replay import copy, function, live_ops
+from stepwell.dialects.replay import copy, fingerprint, function, live_ops
 from stepwell.dialects.types import DType, type_of
 from stepwell.frontend.array import Array, DeviceArray, spec_of
 from stepwell.frontend.config import current_device, state
@@ -48,19 +48,8 @@ def module_of(region: Region, donated: Sequence[int] = ()) -> ModuleOp:
     return ModuleOp([main])
 
 
-def fingerprint(region: Region) -> Hashable:
-    """Equal for two closed regions if they compute the same thing in the same way."""
-    numbers: dict[SSAValue, int] = {x: number for number, x in enumerate(region.block.args)}
-    parts: list[Hashable] = [tuple(map(type_of, region.block.args))]
-    for op in region.block.ops:
-        parts.append((_describe(op), *[numbers[x] for x in op.operands]))
-        for result in op.results:
-            numbers[result] = len(numbers)
-    return tuple(parts)
-
-
 def _describe(op: Operation) -> Hashable:
-    regions = [fingerprint(region) if region.blocks else None for region in op.regions]
+    regions = map(fingerprint, op.regions)
     return type(op), *op.properties.values(), *map(type_of, op.results), *regions
 
 

@@ -20,7 +20,7 @@ from stepwell._collector import collector_paused
 from stepwell.dialects import verifier
 from stepwell.dialects.context import context, to_text
 from stepwell.dialects.errors import OpError
-from stepwell.dialects.nodes import dismantle
+from stepwell.dialects.nodes import clone, dismantle
 from stepwell.passes.base import TargetPass
 
 AFTER = "stepwell.after"
@@ -120,7 +120,7 @@ def _steps_done(module: ModuleOp, steps: Sequence[tuple[str, ModulePass]]) -> in
 def _apply(step: ModulePass, module: ModuleOp, *, verify: bool) -> float:
     # Without a copy, a failed pass still leaves IR that reproduces the failure: a function or a
     # kernel gets its new body only once that is complete.
-    before = module.clone() if verify else module
+    before = ModuleOp(clone(module.body), module.attributes) if verify else module
     start = time.perf_counter()
     try:
         step.apply(context(), module)
@@ -136,6 +136,7 @@ def _apply(step: ModulePass, module: ModuleOp, *, verify: bool) -> float:
             verifier.verify(module)
         except OpError as error:
             raise _internal_error(step, before, f"left invalid IR: {error}") from error
+        dismantle(before.body)
     return seconds
 
 

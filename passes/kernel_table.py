@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections import Counter
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Region, SSAValue
+from xdsl.ir import Attribute, Region
 
 from stepwell.dialects.builder import builder
 from stepwell.dialects.kernel import CallOp, KernelOp, LaunchOp
 from stepwell.dialects.kernel.schedule import Schedule, ScheduleParam
 from stepwell.dialects.params import Int, Ints, Name
-from stepwell.dialects.replay import functions
-from stepwell.dialects.types import type_of
+from stepwell.dialects.replay import fingerprint, functions
 
 
 class KernelTable:
@@ -33,7 +32,7 @@ class KernelTable:
         resident: int = 0,
     ) -> str:
         """The symbol of a kernel with this body, which is named after `name` if it is new."""
-        key = (form, grid, threads, _structure(body, {}))
+        key = (form, grid, threads, fingerprint(body))
         if key not in self._symbols:
             while (symbol := f"{name}_{self._counts[name]}") in self.kernels:
                 self._counts[name] += 1
@@ -62,18 +61,3 @@ class KernelTable:
 def stem(symbol: str) -> str:
     """A kernel's name without its number."""
     return symbol.rstrip("0123456789").removesuffix("_")
-
-
-def _structure(region: Region, numbers: dict[SSAValue, int]) -> tuple[object, ...]:
-    parts: list[object] = []
-    for block in region.blocks:
-        for argument in block.args:
-            numbers[argument] = len(numbers)
-            parts.append(type_of(argument))
-        for op in block.ops:
-            parts += [type(op), *op.properties.values(), *[numbers[x] for x in op.operands]]
-            parts += [_structure(inner, numbers) for inner in op.regions]
-            for result in op.results:
-                numbers[result] = len(numbers)
-                parts.append(type_of(result))
-    return tuple(parts)

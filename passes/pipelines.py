@@ -54,4 +54,5 @@ def lowering(target: Capabilities) -> list[ModulePass]:
 
 
 def lower(module: ModuleOp, target: Capabilities) -> None:
-    driver.run(module, lowering(target))
+    """Lowers a module in place. The ops that it had are used up."""
+    driver.run(module, lowering(target), recycle=True)

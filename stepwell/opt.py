@@ -186,6 +186,7 @@ def _process(text: str, name: str, arguments: argparse.Namespace) -> str:
             module,
             stage.passes,
             resumable=stage.resumable,
+            recycle=True,
             verify=True,
             admit=preconditions.check,
             dump=dump,

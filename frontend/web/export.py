@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import save_file
 from xdsl.dialects.builtin import ModuleOp
 
+from stepwell._collector import collector_paused
 from stepwell.backends.web.programs import BUILDERS, Build
 from stepwell.backends.web.scripts import RUNTIME, script
 from stepwell.dialects.builder import outside
@@ -62,7 +63,7 @@ def export(
     def make_module() -> ModuleOp:
         return ModuleOp([variant.host_function(f"f{n}") for n, variant in enumerate(variants)])
 
-    with outside(-1):
+    with outside(-1), collector_paused():
         builds = {device: BUILDERS[device](make_module) for device in devices}
     leaves = [described for described, _ in weights]
     manifest = {

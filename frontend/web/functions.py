@@ -10,8 +10,9 @@ from typing import Any, TypedDict
 from xdsl.dialects.func import FuncOp
 
 from stepwell.dialects import tensor
+from stepwell.dialects.nodes import clone
 from stepwell.dialects.params import Ints
-from stepwell.dialects.replay import function, rebuild
+from stepwell.dialects.replay import function
 from stepwell.frontend import tree
 from stepwell.frontend.array import spec_of
 from stepwell.frontend.tracing import Traced, function_name, trace
@@ -84,7 +85,7 @@ class Variant:
         return self.state_leaves if self.source.updates_state else 0
 
     def host_function(self, symbol: str) -> FuncOp:
-        op, first = function(symbol, rebuild(self.traced.region)), len(self.traced.captures)
+        op, first = function(symbol, clone(self.traced.region)), len(self.traced.captures)
         if self.updated_leaves:
             op.attributes["donated"] = Ints(tuple(range(first, first + self.updated_leaves)))
         return op
