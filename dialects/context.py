@@ -43,7 +43,7 @@ def _definitions(base: type[T]) -> list[type[T]]:
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
         for member in vars(importlib.import_module(module.name)).values()
         if inspect.isclass(member) and member.__module__ == module.name
-        if issubclass(member, base) and "name" in vars(member)
+        if base in member.__mro__ and "name" in vars(member)
     ]
 
 

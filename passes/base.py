@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from abc import abstractmethod
 from dataclasses import dataclass
 
@@ -50,7 +49,6 @@ class KernelPass(TargetPass):
         for kernel in op.ops:
             if isinstance(kernel, KernelOp) and kernel.form.data == self.FORM:
                 self.transform(kernel)
-                gc.collect(0)  # Several times quicker now than once it has left the cache.
 
 
 def donated_arguments(function: FuncOp) -> list[BlockArgument]:

@@ -72,8 +72,9 @@ def run(
                 admit(step, module)
             bodies = [region for op in module.ops for region in op.regions]
             timings.append(Timing(name, _apply(step, module, verify=verify)))
-            if recycle:
-                _recycle(bodies)
+            for body in bodies if recycle else ():
+                if body.parent is None:
+                    dismantle(body)
             if resumable:
                 module.attributes[AFTER] = StringAttr(name)
                 if isinstance(step, TargetPass):
@@ -81,14 +82,6 @@ def run(
             if dump is not None:
                 dump(name, module)
     return timings
-
-
-def _recycle(bodies: Sequence[Region]) -> None:
-    """Frees what a pass left behind, while it is still in the processor's cache."""
-    for body in bodies:
-        if body.parent is None:
-            dismantle(body)
-    gc.collect(0)
 
 
 def stamp(module: ModuleOp, attribute: str) -> str | None:

@@ -27,3 +27,8 @@ def long_lived() -> Iterator[None]:
         if not gc.get_freeze_count():  # What the program itself has frozen must stay so.
             gc.freeze()
             gc.unfreeze()
+
+
+def release(owner: object) -> None:
+    """Empties an object whose parts point back at it, so that they are freed at once."""
+    vars(owner).clear()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from xdsl.ir import Region
 
 from stepwell.dialects.builder import Value
+from stepwell.dialects.nodes import dismantle
 from stepwell.dialects.op import Signature, yielded
 from stepwell.passes.autodiff.backward import transpose
 from stepwell.passes.autodiff.errors import DerivativeError
@@ -34,6 +35,7 @@ def linearise(
         assert both.block.last_op is not None
         message = "a custom_jvp rule returned a primal result that depends on the tangents"
         raise DerivativeError(both.block.last_op, message)
+    dismantle(both)
     return Linearised(present(known), residuals, linear)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from stepwell._collector import release
 from stepwell.dialects.builder import located
 from stepwell.dialects.kernel import KernelOp
 from stepwell.dialects.params import Name
@@ -20,7 +21,9 @@ class Distribute(KernelPass):
     FORM = "tile"
 
     def transform(self, kernel: KernelOp) -> None:
+        distributor = Distributor(kernel, self.target)
         with located(kernel.location):
-            replace_body(kernel, Distributor(kernel, self.target).run())
+            replace_body(kernel, distributor.run())
+        release(distributor)
         remove_dead_code(kernel.body.block)
         kernel.form = Name("thread")

@@ -9,6 +9,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
 
+from stepwell._collector import release
 from stepwell.dialects import alu, kernel, tensor
 from stepwell.dialects.builder import Value, build, emit_all, located
 from stepwell.dialects.op import Op, yielded
@@ -71,7 +72,7 @@ class _Fuser:
         assert terminator is not None
         fused = build([*map(type_of, region.block.args)], body, type(terminator))
         for group in groups:
-            vars(group).clear()  # A group and its uses form cycles, which are slow to collect.
+            release(group)
         return fused
 
     def keep(self, op: Operation, values: Values) -> None:

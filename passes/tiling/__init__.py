@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from stepwell._collector import release
 from stepwell.dialects.builder import located
 from stepwell.dialects.kernel import KernelOp
 from stepwell.dialects.params import Int, Name
@@ -26,3 +27,4 @@ class Tile(KernelPass):
             replace_body(kernel, tiler.run(grid))
         kernel.form, kernel.grid, kernel.threads = Name("tile"), Int(grid), Int(tiler.threads)
         kernel.resident = Int(tiler.schedule.resident)
+        release(tiler)
