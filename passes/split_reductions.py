@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 
 from stepwell.dialects import alu, tensor
 from stepwell.dialects.builder import Value
-from stepwell.dialects.replay import functions, rebuild, replace_body
+from stepwell.dialects.replay import functions, replace_op
 from stepwell.dialects.types import F32, category, type_of
 from stepwell.passes import contractions
 from stepwell.passes.base import TargetPass
@@ -32,8 +32,8 @@ class SplitReductions(TargetPass):
             parts = {inner: n for inner in function.walk() if (n := self._parts(inner)) > 1}
             for streamed in contractions.in_attention(function, self.target) if parts else ():
                 parts.pop(streamed, None)
-            if parts:
-                replace_body(function, rebuild(function.body, partial(self._split, parts)))
+            for inner, count in parts.items():
+                replace_op(inner, partial(self._split, inner, count))
 
     def _parts(self, op: Operation) -> int:
         if not isinstance(op, tensor.ReduceOp | tensor.DotOp):
@@ -54,15 +54,11 @@ class SplitReductions(TargetPass):
             return self.target.processors  # Each core then reads whole rows, one after another.
         return length // 2048 if length > 8192 and (min(problem.sides) > 4 or results < 16) else 1
 
-    def _split(
-        self, parts: dict[Operation, int], op: Operation, operands: list[Value]
-    ) -> Value | None:
-        if op not in parts:
-            return None
+    def _split(self, op: Operation, parts: int, *operands: Value) -> Value:
         if isinstance(op, tensor.ReduceOp):
-            return _split_reduction(operands[0], op.kind.data, op.axes.data, parts[op])
+            return _split_reduction(operands[0], op.kind.data, op.axes.data, parts)
         assert isinstance(op, tensor.DotOp)
-        return _split_contraction(op, operands, parts[op], pads=self.target.has_threads)
+        return _split_contraction(op, [*operands], parts, pads=self.target.has_threads)
 
 
 def _cpu_parts(length: int, results: int, is_minor: bool, target: Capabilities) -> int:
