@@ -11,7 +11,7 @@ import itertools
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -24,6 +24,7 @@ from xdsl.traits import IsTerminator
 from stepwell.dialects import alu
 from stepwell.dialects.nodes import append_op, new_block
 from stepwell.dialects.op import Op, Signature, is_pure, param_definitions
+from stepwell.dialects.params import Blob
 from stepwell.dialects.types import DType, Shape, Type
 
 Number: TypeAlias = bool | int | float | complex | np.generic
@@ -139,6 +140,7 @@ class Value:
 
 
 _serials = itertools.count()
+_TYPE, _SSA, _ATTRIBUTE = map(attrgetter, ("type", "ssa", "attribute"))
 
 
 @irdl_op_definition
@@ -191,6 +193,7 @@ def emit_all(
 def emit_op(
     op_type: type[Op], operands: Sequence[Value], regions: Sequence[Region], params: dict[str, Any]
 ) -> Sequence[Value]:
+    """`emit_all`, without copying the parameters or the results."""
     scopes = builder.scopes
     depth = len(scopes) - 1
     key = None
@@ -213,7 +216,7 @@ def emit_op(
         bodies = [Signature.of(region) for region in regions]
         types, properties = _describe(op_type, *map(_TYPE, operands), **params, bodies=bodies)
     else:
-        types, properties = _recall(op_type, *map(_TYPE, operands), **params)
+        types, properties = _describer(op_type)(op_type, *map(_TYPE, operands), **params)
     if (folded := op_type.fold(*operands, **params)) is not None:
         if key is not None and folded.depth <= depth:
             scopes[depth].known[key] = [folded]
@@ -225,10 +228,11 @@ def emit_op(
     return results
 
 
-def _describe(
-    op_type: type[Op], /, *operands: Type, **params: Any
-) -> tuple[Sequence[Type], dict[str, Attribute]]:
-    """The result types and the properties of an op."""
+_Description: TypeAlias = tuple[Sequence[Type], dict[str, Attribute]]
+"""The result types and the properties of an op."""
+
+
+def _describe(op_type: type[Op], /, *operands: Type, **params: Any) -> _Description:
     types = op_type.infer(*operands, **params)
     properties: dict[str, Attribute] = {}
     for name, (param_type, default) in param_definitions(op_type).items():
@@ -238,7 +242,13 @@ def _describe(
 
 
 _recall = lru_cache(2048, typed=True)(_describe)
-_TYPE, _SSA, _ATTRIBUTE = map(attrgetter, ("type", "ssa", "attribute"))
+
+
+@cache
+def _describer(op_type: type[Op]) -> Callable[..., _Description]:
+    """Ops recur, so their descriptions are remembered, unless that would keep an array alive."""
+    holds_array = any(param is Blob for param, _ in param_definitions(op_type).values())
+    return _describe if holds_array else _recall
 
 
 def append(

@@ -38,13 +38,14 @@ _OP_NAME = re.compile(r"(?<![\w#!@%./])(?:alu|tensor|kernel|scf|func)\.")
 def _definitions(base: type[T]) -> list[type[T]]:
     """The subclasses of `base`, anywhere in this package, that give themselves a name."""
     package = importlib.import_module(__name__.rpartition(".")[0])
-    return [
+    members: list[Any] = [
         member
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
         for member in vars(importlib.import_module(module.name)).values()
         if inspect.isclass(member) and member.__module__ == module.name
-        if base in member.__mro__ and "name" in vars(member)
     ]
+    # `issubclass` would ask each of the many subclasses of an abstract base in turn.
+    return [member for member in members if base in member.__mro__ and "name" in vars(member)]
 
 
 @cache

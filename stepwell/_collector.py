@@ -10,13 +10,14 @@ from contextlib import contextmanager
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """What is made inside is looked at once, afterwards, and not again each time that it grows."""
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():  # Whoever paused it, be it another thread, will start it again.
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
 
 
 @contextmanager
