@@ -44,10 +44,14 @@ class _Result(OpResult):
 
 
 class _Argument(BlockArgument):
+    """Likewise."""
+
     __hash__, __eq__ = object.__hash__, object.__eq__
 
 
 class _Values(SSAValues[Any]):
+    """Indexed without a call into Python. A slice is a plain tuple."""
+
     if not TYPE_CHECKING:
         __getitem__ = tuple.__getitem__
 
@@ -120,11 +124,9 @@ class Node(IRDLOperation, metaclass=_NodeType):
     __hash__, __eq__ = object.__hash__, object.__eq__
 
     def walk(self, *, reverse: bool = False, region_first: bool = False) -> Iterator[Operation]:
-        return (
-            super().walk(reverse=reverse, region_first=region_first)
-            if self.regions
-            else iter((self,))
-        )
+        if not self.regions:
+            return iter((self,))
+        return super().walk(reverse=reverse, region_first=region_first)
 
     def _set_operands(self, values: Iterable[SSAValue]) -> None:
         for value, use in zip(self._operands, self._operand_uses, strict=False):
@@ -176,13 +178,18 @@ def clone(region: Region, copies: dict[SSAValue, SSAValue] | None = None) -> Reg
         return Region()
     copies = {} if copies is None else copies
     block = new_block(region.block.arg_types)
-    copies.update(zip(region.block.args, block.args, strict=True))
+
+    def pair(originals: Sequence[SSAValue], values: Sequence[SSAValue]) -> None:
+        for original, value in zip(originals, values, strict=True):
+            copies[original], value._name = value, original._name
+
+    pair(region.block.args, block.args)
     for op in ops_of(region.block):
         regions = [clone(inner, copies) for inner in op.regions] if op.regions else ()
         operands, types = map(copies.__getitem__, op._operands), map(_TYPE, op.results)
         new = append_op(block, type(op), operands, types, op.properties, regions, op.location)
         new.attributes.update(op.attributes)
-        copies.update(zip(op.results, new.results, strict=True))
+        pair(op.results, new.results)
     return Region(block)
 
 
