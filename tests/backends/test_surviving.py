@@ -25,6 +25,9 @@ square = sw.jit(lambda x: x @ x)
 def work(n):
     return float(square(np.ones((n, n), np.float32))[0, 0])
 
+# A shell starts its background jobs with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 def soon(number=signal.SIGINT):
     threading.Timer(0.3, os.kill, [os.getpid(), number]).start()
 """
