@@ -18,7 +18,7 @@ from stepwell.dialects.types import Shape, type_of
 
 Index: TypeAlias = tuple[Expr, ...]
 
-memoised = lru_cache(2048)
+memoised = lru_cache(512)
 """For functions of a group's expressions, which recur in every layer of a model. That is sound
 since their variables are equal only if their ranges are, and refer to nothing."""
 
