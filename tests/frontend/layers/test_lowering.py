@@ -24,8 +24,10 @@ def test_int8_weights_are_converted_inside_the_product(target, rows):
     layer = sw.eval_shape(lambda: layers.quantize(layers.Linear(768, 3072, key=KEY)))
     x = sw.ShapeDtypeStruct((rows, 768), np.float32)
     compiled = plan_of(sw.jit(type(layer).__call__).lower(layer, x), target)
-    assert [step["op"] for step in compiled["steps"]] == ["launch"]
-    assert compiled["allocations"] == [rows * 3072 * 4]
+    # For one row, four cores on Wasm sum a part of the depth each, and a second launch adds up.
+    sums = [4, 1] if (target, rows) == ("wasm", 1) else [rows]
+    assert [step["op"] for step in compiled["steps"]] == ["launch"] * len(sums)
+    assert compiled["allocations"] == [count * 3072 * 4 for count in sums]
 
 
 def test_a_donated_cache_is_updated_in_place(target):

@@ -46,6 +46,7 @@ def test_each_element_is_taken_once(name):
     np.testing.assert_array_equal(sw.jit(f, donate_argnums=0)(*arguments), expected)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")  # NumPy's, for a signalling NaN.
 @pytest.mark.parametrize("kind", ["max", "min"])
 def test_a_row_s_extreme_keeps_nan_and_the_sign_of_zero(kind, assert_same):
     numbers = np.float32([0, 1.5, 1e-30, 3e38, np.inf, np.nan]).view(np.uint32)
