@@ -37,6 +37,8 @@ class Capabilities:
     """Shared memory for a block."""
     overlaps_shared: bool = False
     """Whether shared buffers of different phases take the same memory."""
+    max_trips: int = 2**63
+    """On a GPU, the trips that a thread's loops may take in all."""
     accumulators: int = 8
     """On a CPU, the vectors that the engine keeps in registers through a product's inner loop."""
     unroll: int = 4

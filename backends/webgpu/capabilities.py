@@ -48,6 +48,7 @@ def for_adapter(
         subgroup_size=subgroup_min_size if "subgroups" in features else 1,
         processors=128,  # WebGPU does not tell. Too many blocks cost less than too few.
         shared_bytes=limits["max-compute-workgroup-storage-size"],
+        max_trips=2**16 - 1,  # Mesa's lavapipe silently ends a thread's loops there.
         atomics=frozenset({I32, U32, F32}),
         # Some drivers report millions, and the cost of a dispatch grows with the number in use.
         max_buffers=min(limits["max-storage-buffers-per-shader-stage"], 64),

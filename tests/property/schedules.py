@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 
 from stepwell.dialects.kernel.schedule import Epilogue, Factors, Schedule, Stage
 from stepwell.passes.schedule.domain import axes_of
+from stepwell.passes.schedule.gpu.trips import trips
 from stepwell.passes.sizes import ceil_div, round_up
 from stepwell.passes.tiling import legality
 
@@ -54,9 +55,9 @@ def _wander(r, domain, target, proposal):
             is_brief = _steps(domain, candidate) <= max(_steps(domain, schedule), most_steps)
             is_brief &= _padded(domain, candidate) <= max(2 * _padded(domain, proposal), 2**16)
             schedule = candidate if is_brief and _held(candidate) <= most_held else schedule
-    # A GPU's thread is slow when it is interpreted, and lavapipe cuts its loops short.
+    # A GPU's thread is slow when it is interpreted.
     is_slow = target.has_threads and _steps(domain, schedule) > 2 * most_steps
-    return proposal if is_slow else schedule
+    return proposal if is_slow or trips(domain, schedule) > target.max_trips else schedule
 
 
 def _held(schedule):

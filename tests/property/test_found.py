@@ -52,3 +52,11 @@ def test_a_difference_with_a_multiple_of_itself(device):
     y = np.asarray(sw.jit(lambda x: x - x * 0.5)(np.float32([-0.0, np.inf, 3])))
     np.testing.assert_array_equal(y, [0, np.nan, 1.5])
     assert not np.signbit(y[0])
+
+
+def test_attention_over_more_keys_than_a_thread_may_loop_over(device):
+    keys = np.zeros((1, 300_000, 1, 8), np.float32)
+    values = keys.copy()
+    values[:, -3000:] = 100
+    y = sw.nn.dot_product_attention(np.ones((1, 12, 1, 8), np.float32), keys, values)
+    np.testing.assert_allclose(y, 1, rtol=1e-5)

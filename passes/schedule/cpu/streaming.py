@@ -33,7 +33,7 @@ def choose(domain: Domain, target: Capabilities, registers: int = 0) -> Schedule
         elif not registers and (rows := _rows_at_once(domain, order)) > 1:
             axes[order[-1]] = Factors(register=rows, streams=rows if is_large(domain) else 1)
             registers = 4 // rows
-        registers = registers or _registers(domain, inner)
+        registers = registers or _registers(domain, target, inner)
         registers = min(registers, ceil_div(extent, lanes))
         axes[inner] = Factors(register=registers, vector=lanes, peel=True)
     blocked = _transposed_axis(domain, minor[0]) if minor and not domain.reduced else None
@@ -46,12 +46,13 @@ def choose(domain: Domain, target: Capabilities, registers: int = 0) -> Schedule
     return Schedule(tuple(axes), tuple(order), tuple(minor), stages=stages)
 
 
-def _registers(domain: Domain, inner: int) -> int:
+def _registers(domain: Domain, target: Capabilities, inner: int) -> int:
     """Enough vectors to hide latencies, and not so many that the sums or the constants spill."""
     count = len(domain.arithmetic)
     if count > 64:
         return 1 if count > 200 else 2
-    return 3 if count > _LIGHT and domain.reduced and domain.extents[inner] > 128 else 4
+    is_crowded = count > _LIGHT and domain.reduced and not target.defers_arithmetic
+    return 3 if is_crowded and domain.extents[inner] > 128 else 4
 
 
 def is_large(domain: Domain) -> bool:

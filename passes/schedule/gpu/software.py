@@ -13,17 +13,16 @@ from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule import gpu
 from stepwell.passes.schedule.domain import Domain
 from stepwell.passes.schedule.gpu import attention, streaming
+from stepwell.passes.schedule.gpu.trips import trips
 
 _THREADS = 32
-_MOST_STEPS = 2**14
-"""For all of one thread's reductions. Mesa ends a thread's loops after four times as many."""
 _HEAVY = 2**22
 """The work from which a larger tile soon wins back the time that it takes to compile."""
 
 
 def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
-    if domain.extents and sum(domain.size(op.axes.data) for op in domain.reductions) <= _MOST_STEPS:
-        yield _alone(domain)
+    if domain.extents and trips(domain, alone := _alone(domain)) <= target.max_trips:
+        yield alone
     yield from gpu.propose(domain, target)
 
 
