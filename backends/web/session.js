@@ -76,8 +76,10 @@ export class Session {
       for (const bytes of allocations) fresh.push(this.take(bytes));
       const pending = backend.check();
       if (pending) await pending;
-      const captures = variant.captures.map((number) => this.captures[number]);
-      const memories = captures.concat(state, inputs, fresh, constants);
+      const { captures } = variant;
+      const memories = [];
+      for (const number of captures) memories.push(this.captures[number]);
+      for (const part of [state, inputs, fresh, constants]) for (const x of part) memories.push(x);
       const running = run(memories);
       if (running) await running;
 

@@ -113,7 +113,9 @@ def _register_tile(
     if vectors == 1:
         return even_share(rows, min(budget, 8)), 1
     tall = even_share(rows, max(budget // 2, 1))
-    return tall, even_share(vectors, min(budget // tall, 8 if tall == 1 else 3))
+    # A row of the right side stays in registers too, unless each of its vectors has one use.
+    widest = 8 if tall == 1 else 3 if tall < 4 else 2
+    return tall, even_share(vectors, min(budget // tall, widest))
 
 
 def _inner_products(domain: Domain, target: Capabilities) -> Schedule:
