@@ -113,6 +113,8 @@ class Reductions:
         is_sum = is_sum and any(category(x.dtype) == "f" for x in state)
         is_sum = is_sum and tiler.domain.stream is None
 
+        is_extreme = division.factors.unroll > 1 and {*map(_kind, ops)} <= {"max", "min"}
+
         def merged(state: State, parts: State) -> State:
             return [self.combine(*each) for each in zip(ops, state, parts, strict=True)]
 
@@ -122,6 +124,9 @@ class Reductions:
             return self._sweep(ops, axes[1:], bound, state, zeros)
 
         def step(binding: Binding, state: State) -> State:
+            if is_extreme and not tiler.target.has_threads and not self.online.peaks:
+                # These take several instructions, so a step does not wait for the one before.
+                return merged(state, tiler.unroll(binding, (), bound, zeros, inner))
             return tiler.unroll(binding, (), bound, state, inner)
 
         if division.steps > 1:

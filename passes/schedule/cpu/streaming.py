@@ -26,16 +26,16 @@ def choose(domain: Domain, target: Capabilities, registers: int = 0) -> Schedule
     order += [axis for axis in minor[:1] if axis in domain.parallel]
     if minor:
         inner, extent = minor[0], domain.extents[minor[0]]
-        lanes = lanes_along(domain, inner)
+        lanes, unroll = lanes_along(domain, inner), 1
         costly = len(domain.arithmetic) > 24 + 24 * len(domain.reductions)
         if domain.reduced and inner in domain.parallel:
             registers = registers or max(8 // len(domain.reductions) // (1 + costly), 1)
         elif not registers and (rows := _rows_at_once(domain, order)) > 1:
             axes[order[-1]] = Factors(register=rows, streams=rows if is_large(domain) else 1)
-            registers = 4 // rows
+            registers, unroll = 4 // rows, rows // 2
         registers = registers or _registers(domain, target, inner)
         registers = min(registers, ceil_div(extent, lanes))
-        axes[inner] = Factors(register=registers, vector=lanes, peel=True)
+        axes[inner] = Factors(unroll=unroll, register=registers, vector=lanes, peel=True)
     blocked = _transposed_axis(domain, minor[0]) if minor and not domain.reduced else None
     if blocked is not None:
         # Walk a strip that is a cache line wide, so that both sides use their lines whole.
@@ -145,6 +145,6 @@ def _kept_rows(domain: Domain, axes: Sequence[Factors]) -> tuple[Stage, ...]:
             cost = sum(row in axes_of(x.results[0]) for x in domain.cone([value]))
             if cost < 12 or 4 * math.prod(tile) > _ROW_BYTES:
                 return ()
-            copy = tuple(replace(factors, serial=1) for factors in axes)
+            copy = tuple(replace(factors, serial=1, unroll=1) for factors in axes)
             return (Stage(domain.positions[op], copy, axes_of(value), span=(row,)),)
     return ()
