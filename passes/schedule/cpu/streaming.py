@@ -64,6 +64,8 @@ def _rows_at_once(domain: Domain, order: Sequence[int]) -> int:
     """Short rows hide each other's latencies, and two distant long ones come quicker than one."""
     if not domain.reduced or not order or domain.colliding or domain.extents[order[-1]] < 16:
         return 1
+    if math.prod(domain.extents) < 2**14:
+        return 1  # It would save less time than a page takes to fetch the longer code.
     if domain.size(domain.reduced) <= 256:
         return 4 if len(domain.arithmetic) <= 64 else 1
     whole = [x for x in domain.accesses if len(x.axes) == len(domain.extents)]
