@@ -168,6 +168,6 @@ class _Merger:
 
 
 def _as_member(block: Value, number: int, op: Operation, _: list[Value]) -> Value | None:
-    if isinstance(op, kernel.SharedOp):
+    if isinstance(op, kernel.SharedOp) and op.phase.data:
         return emit(kernel.SharedOp, **op.params | {"phase": op.phase.data + 2 * number})
     return block if isinstance(op, kernel.BlockIdOp) else None

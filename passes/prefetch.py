@@ -54,8 +54,10 @@ class Prefetch(TargetPass):
 
 def _is_read_whole(buffer: SSAValue) -> bool:
     """Whether no data decides which of its elements are read."""
-    loads = [use.operation for use in buffer.uses if isinstance(use.operation, kernel.LoadOp)]
-    return bool(loads) and all(_is_static(load.index) for load in loads)
+    users = [use.operation for use in buffer.uses]
+    places = [op.index for op in users if isinstance(op, kernel.LoadOp)]
+    places += [op.origin for op in users if isinstance(op, kernel.CopyBoxOp)]
+    return bool(places) and all(map(_is_static, places))
 
 
 def _is_static(index: SSAValue) -> bool:

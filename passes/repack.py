@@ -18,7 +18,7 @@ from stepwell.passes import contractions
 from stepwell.passes.base import TargetPass
 from stepwell.passes.schedule.gpu.blocks import SHORTEST_SIDE, best_split, copy_time
 
-_SECTOR_BYTES = 32
+_SECTOR_BYTES = 16
 
 
 @dataclass(frozen=True)

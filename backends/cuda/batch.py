@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwell.backends.cuda.driver import call, cu
-from stepwell.backends.cuda.printer import Source
+from stepwell.backends.cuda.launches import Copy, Function, Launch
 from stepwell.backends.gpu.device import Command
 
 if TYPE_CHECKING:
@@ -29,72 +29,6 @@ FEWEST_NODES = 3
 GRAPHS_KEPT = 4
 PATCHED_SHARE = 1 / 8
 """With more of its nodes out of date, a graph is left for the buffers that it was made for."""
-
-
-@dataclass(frozen=True, eq=False)
-class Module:
-    """A cubin that the driver has loaded. It is unloaded some time after the last reference."""
-
-    handle: Any
-
-
-@dataclass(frozen=True)
-class Function:
-    """A kernel that the driver has loaded."""
-
-    handle: Any
-    source: Source
-    module: Module
-
-
-class _Launch:
-    """A kernel, whose arguments the driver finds through the array of pointers at `arguments`."""
-
-    def __init__(self, function: Function, arguments: int) -> None:
-        source = function.source
-        self.name, self.handle, self.arguments = source.name, function.handle, arguments
-        self.shape = (source.grid, 1, 1, source.threads, 1, 1, source.dynamic_shared_bytes)
-        self.params: Any = None
-
-    def issue(self, stream: Any) -> None:
-        call(cu.cuLaunchKernel, self.handle, *self.shape, stream, self.arguments, 0)
-
-    def add_to(self, graph: Any) -> Any:
-        if self.params is None:
-            self.params = p = cu.CUDA_KERNEL_NODE_PARAMS()
-            p.gridDimX, p.gridDimY, p.gridDimZ = self.shape[:3]
-            p.blockDimX, p.blockDimY, p.blockDimZ, p.sharedMemBytes = self.shape[3:]
-            p.func, p.kernelParams = self.handle, self.arguments
-        return call(cu.cuGraphAddKernelNode, graph, [], 0, self.params)
-
-    def patch(self, executable: Any, node: Any) -> None:
-        call(cu.cuGraphExecKernelNodeSetParams, executable, node, self.params)
-
-
-class _Copy:
-    """A copy from the first of two `addresses` to the second."""
-
-    name = "copy"
-
-    def __init__(self, addresses: NDArray[np.int64], nbytes: int, context: Any) -> None:
-        self.addresses, self.nbytes, self.context = addresses, nbytes, context
-
-    def issue(self, stream: Any) -> None:
-        source, target = self.addresses.tolist()
-        call(cu.cuMemcpyDtoDAsync, target, source, self.nbytes, stream)
-
-    def add_to(self, graph: Any) -> Any:
-        return call(cu.cuGraphAddMemcpyNode, graph, [], 0, self.params(), self.context)
-
-    def patch(self, executable: Any, node: Any) -> None:
-        call(cu.cuGraphExecMemcpyNodeSetParams, executable, node, self.params(), self.context)
-
-    def params(self) -> Any:
-        p = cu.CUDA_MEMCPY3D()
-        p.srcMemoryType = p.dstMemoryType = cu.CUmemorytype.CU_MEMORYTYPE_DEVICE
-        p.srcDevice, p.dstDevice = self.addresses.tolist()
-        p.WidthInBytes, p.Height, p.Depth = self.nbytes, 1, 1
-        return p
 
 
 @dataclass(eq=False)
@@ -120,29 +54,30 @@ class Batch:
             views = step["buffers"] if step["op"] == "launch" else [step["source"], step["target"]]
             terms += [(view["memory"], view["offset"]) for view in views]
             terms += [(-1 - number, addend) for number, addend in scalars]
+        starts.append(len(terms))
         used = sorted({base for base, _ in terms} | {0})
         self.pick = itemgetter(*used, 0)  # The repeat makes the result a tuple, whatever is used.
         self.bases = np.searchsorted(used, [base for base, _ in terms])
         self.addends = np.array([addend for _, addend in terms], np.int64)
-        self.owners = np.repeat(np.arange(len(commands)), np.diff([*starts, len(terms)]))
+        self.owners = np.repeat(np.arange(len(commands)), np.diff(starts))
         self.values = np.zeros(len(terms), np.int64)  # An i32 is the first half of its slot.
-        self.pointers = self.values.ctypes.data + 8 * np.arange(len(terms), dtype=np.int64)
-        pointers = self.pointers.ctypes.data
+        self.filled: tuple[int, ...] = ()
+        """The handles and scalars that `values` is made from."""
         self.nodes = [
-            _Launch(functions[step["kernel"]], pointers + 8 * start)
+            Launch(functions[step["kernel"]], self.values[start:stop])
             if step["op"] == "launch"
-            else _Copy(self.values[start : start + 2], step["source"]["bytes"], device.context)
-            for (step, _), start in zip(commands, starts, strict=True)
+            else Copy(self.values[start:stop], step["source"]["bytes"], device.context)
+            for (step, _), (start, stop) in zip(commands, pairwise(starts), strict=True)
         ]
         self.graphs: dict[tuple[int, ...], _Graph] = {}
         """By the handles and scalars that they are set up for, the last one used at the end."""
         self.has_run = False
 
     def __call__(self, handles: list[int], scalars: list[int]) -> None:
-        device, stream = self.device, self.device.stream
+        device, stream, stopwatch = self.device, self.device.stream, self.device.stopwatch
         device.activate()
         state = self.pick(handles + scalars[::-1])
-        each_launch = device.stopwatch is not None and device.stopwatch.each_launch
+        each_launch = stopwatch is not None and stopwatch.each_launch
         if self.has_run and len(self.nodes) >= FEWEST_NODES and not each_launch:
             self.graphs[state] = graph = self.graphs.pop(state, None) or self.graph_for(state)
             with device.lap("batch"):
@@ -150,8 +85,12 @@ class Batch:
             return
         # Many functions run only once, and would not earn back the making of a graph.
         self.has_run = True
-        self.fill(state)
-        if each_launch:
+        if state != self.filled:
+            self.fill(state)
+        if stopwatch is None:
+            for node in self.nodes:
+                node.issue(stream)
+        elif each_launch:
             for node in self.nodes:
                 with device.lap(node.name):
                     node.issue(stream)
@@ -162,6 +101,7 @@ class Batch:
 
     def fill(self, state: tuple[int, ...]) -> None:
         np.add(np.array(state, np.int64)[self.bases], self.addends, self.values)
+        self.filled = state
 
     def graph_for(self, state: tuple[int, ...]) -> _Graph:
         """A new graph, or one that is taken out of `graphs` and patched."""
@@ -185,7 +125,7 @@ class Batch:
         template = call(cu.cuGraphCreate, 0)
         nodes = [node.add_to(template) for node in self.nodes]
         edges = [
-            _edge(self.device.overlaps_launches and type(before) is type(after) is _Launch)
+            _edge(self.device.overlaps_launches and type(before) is type(after) is Launch)
             for before, after in pairwise(self.nodes)
         ]
         call(cu.cuGraphAddDependencies, template, nodes[:-1], nodes[1:], edges, len(edges))

@@ -40,7 +40,7 @@ def for_arch(arch: str) -> Capabilities:
     numbers = frozenset({I32, U32, F32, I64, U64, F64})
     instructions = ["narrow", "copy_async", "mma"] if compute_capability(arch) >= 80 else []
     instructions += ["prefetch"] if compute_capability(arch) >= 90 else []
-    instructions += ["wgmma"] if arch == "sm_90a" else []
+    instructions += ["wgmma", "copy_box"] if arch == "sm_90a" else []
     return Capabilities(
         name="cuda",
         registers=numbers | {BOOL},

@@ -40,6 +40,25 @@ static cudaError_t reached(const char* place, i32 threshold, cudaStream_t stream
 """
 
 
+_MAP_HELPER = """\
+#include <cuda.h>
+
+static cudaError_t encode(tensor_map& map, char* buffer, int itemsize,
+                          const cuuint64_t (&extents)[3], const cuuint64_t (&strides)[2],
+                          const cuuint32_t (&box)[3]) {
+  decltype(&cuTensorMapEncodeTiled) function;
+  STEPWELL_TRY(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", (void**)&function,
+                                                12000, cudaEnableDefault));
+  const cuuint32_t steps[] = {1, 1, 1};
+  const auto type = itemsize == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+  return function((CUtensorMap*)&map, type, 3, buffer, extents, strides, box, steps,
+                  CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)
+      ? cudaErrorInvalidValue : cudaSuccess;
+}
+"""
+
+
 def print_module(module: ModuleOp) -> str:
     """NVRTC sees only the kernels; nvcc builds the launchers too."""
     sources = [print_kernel(op) for op in plan.kernels(module)]
@@ -48,7 +67,8 @@ def print_module(module: ModuleOp) -> str:
         name, donated = function.sym_name.data, donated_arguments(function)
         written = [i for i, argument in enumerate(function.args) if argument in donated]
         launchers.append(_Launcher(name, plan.flatten(module, sources, name), written).text())
-    host = ["#ifndef __CUDACC_RTC__", _HELPERS, *launchers, "#endif\n"] if launchers else []
+    helpers = [_HELPERS, _MAP_HELPER] if any(source.maps for source in sources) else [_HELPERS]
+    host = ["#ifndef __CUDACC_RTC__", *helpers, *launchers, "#endif\n"] if launchers else []
     return "\n".join([program(sources), *host])
 
 
@@ -87,6 +107,8 @@ class _Launcher:
             constants.append(f"__device__ __align__(16) u8 {symbol}[] = {{\n{numbers}\n}};")
             body += [f"char* m{m};", _try(f"cudaGetSymbolAddress((void**)&m{m}, {symbol})")]
         body += [f"i32 n{number} = {value};" for number, value in enumerate(self.plan["scalars"])]
+        if maps := max((len(kernel.maps) for kernel in self.artifact.kernels), default=0):
+            body.append(f"tensor_map maps[{maps}];")
         lines = [
             *constants,
             f'extern "C" const size_t {self.name}_workspace_bytes = {total};\n',
@@ -103,13 +125,7 @@ class _Launcher:
         for step in steps:
             match step["op"]:
                 case "launch":
-                    kernel = self.artifact.kernels[step["kernel"]]
-                    shape = f"{kernel.grid}, {kernel.threads}, {kernel.dynamic_shared_bytes}"
-                    arguments = [
-                        *map(_address, step["buffers"]),
-                        *(f"n{n}" for n in step["scalars"]),
-                    ]
-                    yield _try(f"launch({', '.join([kernel.name, shape, 'stream', *arguments])})")
+                    yield from _launch(self.artifact.kernels[step["kernel"]], step)
                 case "copy":
                     ends = f"{_address(step['target'])}, {_address(step['source'])}"
                     kind = "cudaMemcpyDeviceToDevice"
@@ -132,6 +148,17 @@ class _Launcher:
                     yield from ["} else {", *_indented(self.steps(step["otherwise"])), "}"]
                 case "callback":
                     raise _CallsBackError
+
+
+def _launch(kernel: Source, step: plan.Launch) -> Iterator[str]:
+    shape = f"{kernel.grid}, {kernel.threads}, {kernel.dynamic_shared_bytes}"
+    arguments = [*map(_address, step["buffers"]), *(f"n{n}" for n in step["scalars"])]
+    for number, each in enumerate(kernel.maps):
+        lists = (f"{{{', '.join(map(str, x))}}}" for x in (each.extents, each.strides, each.box))
+        place, name = arguments[each.buffer], f"maps[{number}]"
+        yield _try(f"encode({name}, {place}, {each.itemsize}, {', '.join(lists)})")
+        arguments.append(name)
+    yield _try(f"launch({', '.join([kernel.name, shape, 'stream', *arguments])})")
 
 
 def _address(view: plan.View) -> str:

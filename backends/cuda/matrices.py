@@ -10,7 +10,7 @@ from stepwell.backends.gpu.printer import Handlers, KernelPrinter
 from stepwell.dialects import kernel
 from stepwell.dialects.types import type_of
 
-PRELUDE = r"""#if __CUDA_ARCH__ >= 800
+PRELUDE = r"""#ifdef __CUDACC__
 __device__ __forceinline__ u32 narrow_bf16(f32 low, f32 high) {
   u32 word;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));

@@ -10,7 +10,8 @@ from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import DiagnosticException
 
 from stepwell.backends import plan
-from stepwell.backends.cuda import matrices, spelling
+from stepwell.backends.cuda import boxes, matrices, spelling
+from stepwell.backends.cuda.boxes import BoxPrinter, TensorMap
 from stepwell.backends.cuda.matrices import MatrixPrinter, is_swizzled
 from stepwell.backends.gpu.printer import Handlers, element_name, entry_name
 from stepwell.dialects import alu, kernel
@@ -22,13 +23,14 @@ STATIC_SHARED_BYTES = 48 << 10
 
 
 class Source(NamedTuple):
-    """A kernel, and how to launch it. It takes its buffers first, and then its scalars."""
+    """A kernel, and how to launch it. It takes its buffers, its scalars and its tensor maps."""
 
     name: str
     text: str
     grid: int
     threads: int
     dynamic_shared_bytes: int
+    maps: tuple[TensorMap, ...] = ()
 
 
 def print_module(module: ModuleOp) -> str:
@@ -41,10 +43,11 @@ def print_kernel(op: kernel.KernelOp) -> Source:
 
 def program(sources: Iterable[Source]) -> str:
     """A translation unit with these kernels."""
-    return "\n".join([spelling.PRELUDE, matrices.PRELUDE, *(source.text for source in sources)])
+    preludes = [spelling.PRELUDE, matrices.PRELUDE, boxes.PRELUDE]
+    return "\n".join([*preludes, *(source.text for source in sources)])
 
 
-class _Printer(MatrixPrinter):
+class _Printer(MatrixPrinter, BoxPrinter):
     LANES = 1
     LET = "const {type} {name}"
     VAR = "{type} {name}"
@@ -86,6 +89,7 @@ class _Printer(MatrixPrinter):
                 self.line(f"prefetch({self[argument]}, {type_of(argument).nbytes}, {grid});")
         self.line(f"follow_previous_kernel({', '.join(self[x] for x in self.buffers)});")
         self.region(self.kernel.body)
+        parameters += [f"const __grid_constant__ tensor_map {x}" for x in self.maps.values()]
         resident = self.kernel.resident.data
         bounds = f"{threads}, {resident}" if resident else threads
         text = [
@@ -95,7 +99,7 @@ class _Printer(MatrixPrinter):
             *self.lines,
             "}\n",
         ]
-        return Source(name, "\n".join(text), grid, threads, self.dynamic_bytes)
+        return Source(name, "\n".join(text), grid, threads, self.dynamic_bytes, (*self.maps,))
 
     def literal(self, number: Any, dtype: DType) -> str:
         if dtype not in spelling.ROWS:

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.backends import plan
-from stepwell.backends.cuda.batch import Batch, Function, Module
+from stepwell.backends.cuda.batch import Batch
 from stepwell.backends.cuda.capabilities import OLDEST, for_arch
 from stepwell.backends.cuda.compiler import compile_kernels, release, supported_architectures
 from stepwell.backends.cuda.driver import call, cu
+from stepwell.backends.cuda.launches import Function, Module
 from stepwell.backends.cuda.printer import Source, print_kernel
 from stepwell.backends.cuda.sharing import Sharing
 from stepwell.backends.device import DeviceUnavailableError

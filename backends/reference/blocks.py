@@ -95,6 +95,8 @@ class Blocks:
         self.active = np.ones((len(blocks), self.threads.size), bool)
         """Which threads take the current branch, or the current turn of a loop."""
         self.copies, self.products = Queue(), Queue()
+        self.boxes: dict[SSAValue, list[tuple[Array, Array, Array, Array]]] = {}
+        """Bulk copies under way: the memory, and for each element its place, value and signal."""
         self.memories = {key: m for key, m in self.memories.items() if not m.is_shared}
 
     def bind(self, value: SSAValue, name: str, elements: Array, *, is_written: bool) -> None:
@@ -110,10 +112,14 @@ class Blocks:
         return self.memories[value].elements
 
     def barrier(self, op: Operation) -> None:
-        arrived = self.active.any(axis=1, keepdims=True)
+        self.epochs = self.epochs + self.converge(op)
+
+    def converge(self, op: Operation) -> Array:
+        """Which blocks reach an op that takes all their threads."""
+        arrived: Array = self.active.any(axis=1, keepdims=True)
         if (absent := arrived & ~self.active).any():
-            self.fault(op, f"divergent barrier: {self.first(absent)} does not reach it")
-        self.epochs = self.epochs + arrived
+            self.fault(op, f"divergent {op.name.partition('.')[2]}: {self.first(absent)} does not reach it")
+        return arrived
 
     def access(
         self,

@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.dialects import scf
 from xdsl.ir import Operation, Region, SSAValue
 
-from stepwell.backends.reference import matrices, tensors
+from stepwell.backends.reference import boxes, matrices, tensors
 from stepwell.backends.reference.blocks import Blocks, Checks, KernelFault
 from stepwell.backends.reference.races import Access
 from stepwell.backends.reference.tensors import Array
@@ -241,5 +241,6 @@ MEANINGS: dict[type[Operation], Callable[..., Any]] = {
     kernel.PackOp: lambda machine, op, *lanes: np.stack(np.broadcast_arrays(*lanes)),
     kernel.ExtractOp: lambda machine, op, x: x[op.lane.data],
     **matrices.MEANINGS,
+    **boxes.MEANINGS,
 }
 """Each takes the machine, the op and its operands, and gives a result, a list of them or None."""

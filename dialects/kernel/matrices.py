@@ -49,7 +49,7 @@ def instruction_depth(format: str) -> int:
     return 32 // FACTOR_STORAGE[format].itemsize
 
 
-def _is_place(buffer: Type, index: Type) -> bool:
+def is_place(buffer: Type, index: Type) -> bool:
     return buffer.kind is Kind.BUFFER and index is scalar(I32)
 
 
@@ -93,7 +93,7 @@ class LoadMatricesOp(Op):
 
     @staticmethod
     def infer(buffer: Type, index: Type, **_: object) -> Sequence[Type]:
-        valid = _is_place(buffer, index) and buffer.dtype == U16
+        valid = is_place(buffer, index) and buffer.dtype == U16
         require(valid, "(C1) cannot load matrices from {} at {}", buffer, index)
         return [_WORD] * 4
 
@@ -127,7 +127,7 @@ class WarpgroupMmaOp(Op):
         valid = valid and all(word is _WORD for word in words)
         for buffer, index in zip(places[::2], places[1::2], strict=False):
             valid = (
-                valid and _is_place(buffer, index) and FACTOR_STORAGE.get(format) == buffer.dtype
+                valid and is_place(buffer, index) and FACTOR_STORAGE.get(format) == buffer.dtype
             )
         require(valid, "(C1) cannot multiply {} as `{}`", list(inputs), format)
         require(format != "tf32" or not any(strides), "(C2) matrices of tf32 must run along K")
@@ -173,7 +173,7 @@ class CopyAsyncOp(Op):
     def infer(
         target: Type, to: Type, source: Type, at: Type, *_: Type, count: int, offsets: Shape
     ) -> Sequence[Type]:
-        valid = _is_place(target, to) and _is_place(source, at) and source.dtype == target.dtype
+        valid = is_place(target, to) and is_place(source, at) and source.dtype == target.dtype
         require(valid and len(offsets) == 2, "(C1) cannot copy from {} to {}", source, target)
         require(count * source.dtype.itemsize in (4, 8, 16), "(C2) cannot copy {} at once", count)
         return ()

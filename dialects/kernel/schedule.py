@@ -65,8 +65,17 @@ class Stage:
     """Whether rows are cut into pieces of 128 bytes, as warpgroup instructions want them."""
     asynchronous: bool = False
     """Whether the value, which is only loaded, goes to shared memory without passing registers."""
+    bulk: bool = False
+    """Whether the bulk copy engine does that, where a loop that runs once fetches ahead."""
     depth: int = 1
     """How many steps of a reduction are kept. Later ones are fetched while the first is used."""
+    single: bool = False
+    """Whether the next step waits in registers until the first is used up, to save memory."""
+
+    @property
+    def slots(self) -> int:
+        """How many steps shared memory has room for."""
+        return 1 if self.single else self.depth
 
 
 @dataclass(frozen=True)

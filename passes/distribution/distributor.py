@@ -28,6 +28,11 @@ from stepwell.passes.distribution.collectives import Collectives
 from stepwell.passes.distribution.fragments import Fragment, Place, alike, places, widen
 
 SCALAR = Layout()
+_WHOLE_BLOCK = (
+    *(kernel.BarrierOp, kernel.CommitCopiesOp, kernel.AwaitCopiesOp),
+    *(kernel.ArmOp, kernel.CopyBoxOp, kernel.AwaitBoxesOp),
+)
+"""These are the same for a block and for each of its threads."""
 
 
 class Distributor:
@@ -84,6 +89,9 @@ class Distributor:
                 continue
             elif isinstance(op, scf.IfOp):
                 self._demand(op.cond, SCALAR)
+            elif isinstance(op, _WHOLE_BLOCK):
+                for operand in op.operands:
+                    self._demand(operand, SCALAR)
             elif isinstance(op, kernel.StoreOp):
                 (layout,) = op.layouts.data
                 controls = [op.index, *op.operands[3:]]
@@ -179,8 +187,8 @@ class Distributor:
                     self.define(op.results[0], matrices.settle(self, op))
                 case kernel.BarrierOp() if self.op.threads.data == 1:
                     pass  # Not known sooner: merging may put one thread's code in a larger block.
-                case kernel.BarrierOp() | kernel.CommitCopiesOp() | kernel.AwaitCopiesOp():
-                    emit_all(type(op), [], **op.params)
+                case Op() if isinstance(op, _WHOLE_BLOCK):
+                    emit_all(type(op), [*map(self.scalar, op.operands)], **op.params)
                 case kernel.BlockIdOp():
                     self._define(op.result, block_id := emit(kernel.BlockIdOp))
                     self.ranges[op.result] = kernel.variable(block_id, 0, self.op.grid.data - 1)

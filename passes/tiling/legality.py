@@ -12,6 +12,7 @@ from stepwell.dialects.types import F16
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain, Product, axes_of
 from stepwell.passes.schedule.gpu.staging import shared_bytes
+from stepwell.passes.schedule.gpu.windows import staged_window
 from stepwell.passes.tiling import bindings
 
 MOST_HELD = 2**14
@@ -191,6 +192,20 @@ class _Checker:
             not stage.swizzled or self.schedule.instruction == "wgmma",
             f"{name} is `swizzled`, which is for `wgmma`",
         )
+        _need(
+            not stage.single or (stage.depth == 2 and not stage.asynchronous),
+            f"{name} is `single`, so it must be fetched one step ahead, through registers",
+        )
+        if stage.bulk:
+            _need("copy_box" in self.target.instructions, f"{self.target.name} has no bulk copies")
+            _need(
+                stage.swizzled
+                and stage.asynchronous
+                and len(own) > 1
+                and staged_window(domain, self.schedule, stage),
+                f"{name} is `bulk`, so it must be a `swizzled` and `asynchronous` factor, "
+                "whose rows lie evenly in memory at multiples of 16 bytes",
+            )
 
     def epilogue(self, threads: int) -> None:
         domain, epilogue = self.domain, self.schedule.epilogue

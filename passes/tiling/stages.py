@@ -22,6 +22,7 @@ from stepwell.passes.schedule.domain import axes_of
 from stepwell.passes.schedule.gpu.staging import kept_as
 from stepwell.passes.tiling import bindings
 from stepwell.passes.tiling.bindings import Binding, Bindings, Division, State
+from stepwell.passes.tiling.boxes import Boxes
 from stepwell.passes.tiling.reductions import Reduction, identity
 from stepwell.passes.tiling.supports import relevant_steps
 
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class _Store:
-    """The memory of one stage: `stage.depth` slots, each a grid of steps."""
+    """The memory of one stage: `stage.slots` slots, each a grid of steps."""
 
     value: SSAValue
     stage: Stage
@@ -78,7 +79,7 @@ class Stages:
             shape = [tiler.divisions[axis].factors.step for axis in stage.order]
             shape[-1] += stage.padding
             narrow = kernel.HALVES[_contractions(value)[0].precision.data] if stage.narrow else None
-            type = buffer(stage.depth * math.prod(grid + shape), kept_as(value, stage))
+            type = buffer(stage.slots * math.prod(grid + shape), kept_as(value, stage))
             memory = emit(kernel.SharedOp, type=type, swizzled=stage.swizzled, phase=1)
             self._stores[value] = _Store(value, stage, copy, grid, shape, memory, narrow)
 
@@ -87,8 +88,8 @@ class Stages:
         if value is self._passing:
             self._write(store, bound, x := self._compute(store, bound), ZERO)
             return x
-        steps = self._steps(store, bound)
-        if (key := (value, *steps.values())) not in self._slots:
+        if (key := self._key(store, bound)) not in self._slots:
+            steps = self._steps(store, bound)
             with outside(max((step.depth for step in steps.values()), default=0)):
                 self._reclaim([store])
                 (self._accumulate if store.stage.block else self._fill)(store, steps)
@@ -106,10 +107,9 @@ class Stages:
     @contextmanager
     def filled_by(self, ops: Sequence[Reduction], bound: Bindings) -> Iterator[None]:
         """Lets the loop of these reductions keep a row as it goes, if none has read it yet."""
-        if (store := self._row_of(ops, bound)) is not None:
-            key = (store.value, *self._steps(store, bound).values())
-            if key not in self._slots:
-                self._passing, self._slots[key] = store.value, ZERO
+        store = self._row_of(ops, bound)
+        if store is not None and (key := self._key(store, bound)) not in self._slots:
+            self._passing, self._slots[key] = store.value, ZERO
         yield
         self._passing = None
 
@@ -148,13 +148,18 @@ class Stages:
         step ahead through registers."""
         stores, (start, stop) = [self._stores[value] for value in values], steps
         copied = [store for store in stores if store.stage.asynchronous]
+        # A signal is armed only once.
+        bulk = {x.stage: x.memory for x in copied if x.stage.bulk and not current_depth()}
+        by_threads = [store for store in stores if store.stage not in bulk]
         carried = [store for store in stores if not store.stage.asynchronous]
         lead = min((store.stage.depth for store in copied), default=2) - 1 - self.lag
 
-        def fetch(stores: Iterable[_Store], step: Expr) -> list[tuple[_Store, Bindings, Value]]:
+        def at(step: Expr) -> Bindings:
             origin = step.at_most(division.steps - 1) * division.factors.step
-            ahead = {**bound, division.axis: Binding(division, origin, current_depth())}
-            fetched = []
+            return {**bound, division.axis: Binding(division, origin, current_depth())}
+
+        def fetch(stores: Iterable[_Store], step: Expr) -> list[tuple[_Store, Bindings, Value]]:
+            ahead, fetched = at(step), []
             for store in stores:
                 own = self._steps(store, ahead).items()
                 copy: Bindings = {a: Binding(store.copy[a], b.origin, b.depth) for a, b in own}
@@ -163,27 +168,38 @@ class Stages:
 
         def keep(fetched: Iterable[tuple[_Store, Bindings, Value]], step: Expr) -> State:
             for store, copy, value in fetched:
-                self._write(store, copy, value, step % store.stage.depth)
+                self._write(store, copy, value, step % store.stage.slots)
             return ()
+
+        def copy(step: Expr) -> State:
+            if boxes:
+                boxes.start(step, at(step))
+            return keep(fetch((x for x in by_threads if x.stage.asynchronous), step), step)
 
         def start_copies(step: Expr) -> None:
             if copied:
-                loops.if_(kernel.test(stop - 1 - step), lambda: keep(fetch(copied, step), step))
-                self._commit(copied)
+                loops.if_(kernel.test(stop - 1 - step), partial(copy, step))
+                self._commit(by_threads)
 
         def iteration(binding: Binding, state: State) -> State:
             step = binding.origin // division.factors.step
-            self._publish(stores, lead - 1)
+            self._publish(by_threads, lead - 1)
             start_copies(step + lead)
             fetched = fetch(carried, step + 1)
+            if boxes:
+                boxes.wait(step)
             for store in stores:
-                own = self._steps(store, {**bound, division.axis: binding})
-                self._slots[store.value, *own.values()] = step % store.stage.depth
+                self._slots[self._key(store, {**bound, division.axis: binding})] = (
+                    step % store.stage.slots
+                )
             state = body(binding, state)
+            if any(store.stage.single for store in stores):
+                emit_all(kernel.BarrierOp, [])
             keep(fetched, step + 1)
             return state
 
         self._reclaim(stores)
+        boxes = Boxes(self.tiler, bulk, start) if bulk else None
         for early in range(lead):
             start_copies(start + early)
         keep(fetch(carried, start), start)
@@ -209,6 +225,9 @@ class Stages:
     def _steps(self, store: _Store, bound: Bindings) -> Bindings:
         axes = (axis for axis in axes_of(store.value) if axis not in store.stage.span)
         return {axis: self.tiler.step_of(axis, bound) for axis in axes}
+
+    def _key(self, store: _Store, bound: Bindings) -> object:
+        return store.value, *self._steps(store, bound).values()
 
     def _accumulate(self, store: _Store, steps: Bindings) -> None:
         """Blocks a reduction's loop, so that the loops over the kept tiles run inside it."""
@@ -299,7 +318,7 @@ class Stages:
             width = kernel.SWIZZLE_BYTES // store.memory.dtype.itemsize
             index = [index[-1] // width, *index[:-1], index[-1] % width]
             shape = [shape[-1] // width, *shape[:-1], width]
-        return kernel.index_value(indices.flatten([slot, *index], [stage.depth, *shape]))
+        return kernel.index_value(indices.flatten([slot, *index], [stage.slots, *shape]))
 
 
 def _contractions(value: SSAValue) -> list[kernel.ContractOp]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -64,13 +65,11 @@ class _Plan:
         elif self.block.teams > 1:
             yield from map(self._in_teams, (8, 4))
         else:
-            yield from (
-                self._outer(*each)
-                for each in [(32, 4), (16, 4), (8, 4), (8, 0)]
-                if each[0] * sum(self.tiles.values()) <= 4096
-                # What is fetched ahead through registers takes too many in a long step.
-                if each[0] < 32 or "copy_async" in self.target.instructions
-            )
+            # What is fetched ahead through registers takes too many in a long step.
+            steps = (32, 16, 8) if "copy_async" in self.target.instructions else (16, 8)
+            for step in (n for n in steps if n * sum(self.tiles.values()) <= 4608):
+                for single, padding in itertools.product((False, True), (4, 0)):
+                    yield self._outer(step, padding, single=single)
 
     def _axes(self, vectors: dict[int, int], deep: dict[int, Factors]) -> list[Factors]:
         axes = [deep.get(axis, Factors()) for axis in range(len(self.domain.extents))]
@@ -83,7 +82,7 @@ class _Plan:
             )
         return axes
 
-    def _outer(self, step: int, padding: int) -> Schedule:
+    def _outer(self, step: int, padding: int, *, single: bool) -> Schedule:
         """Both sides are kept so that a thread reads its part of a row as vectors."""
         domain = self.domain
         deep = {
@@ -97,6 +96,7 @@ class _Plan:
             stage = staging.stage(
                 domain, self.target, side, steps, self.block.threads, depth=2, fastest=across
             )
+            stage = replace(stage, single=single and not stage.asynchronous)
             stages.append(replace(stage, padding=padding if stage.minor[0] == depth else 0))
         return Schedule(
             tuple(axes), minor=(self.column, self.row), instruction="outer", stages=tuple(stages)

@@ -12,6 +12,7 @@ from stepwell.dialects.kernel.schedule import Epilogue, Factors, Schedule, Stage
 from stepwell.dialects.types import BOOL, F16, U16, U32, DType, type_of
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain, Factor, Product
+from stepwell.passes.schedule.gpu.windows import window
 from stepwell.passes.shared_memory import Part, place
 from stepwell.passes.sizes import ceil_div
 
@@ -66,6 +67,7 @@ def stage(
     copy = [factors.get(axis, Factors()) for axis in range(len(domain.extents))]
     order = sorted(side.axes, key=lambda axis: (axis in steps, axis == fastest))
     is_asynchronous = is_copy and "copy_async" in target.instructions
+    is_bulk = is_asynchronous and swizzled and "copy_box" in target.instructions
     return Stage(
         side.position,
         tuple(copy),
@@ -75,6 +77,7 @@ def stage(
         narrow=narrow,
         swizzled=swizzled,
         asynchronous=is_asynchronous,
+        bulk=is_bulk and window(domain, side, {a: steps[a] for a in order[-2:]}) is not None,
         depth=depth if is_asynchronous else min(depth, 2 + swizzled),
     )
 
@@ -137,6 +140,8 @@ def kept_as(value: SSAValue, stage: Stage) -> DType:
 def shared_bytes(domain: Domain, schedule: Schedule, target: Capabilities) -> int:
     """What tiling will allocate: the stages in one phase, and the epilogue's sums in the next."""
     parts = [Part(1, _stage_bytes(domain, schedule, each)) for each in schedule.stages]
+    if any(each.bulk for each in schedule.stages):
+        parts.append(Part(0, 8 * kernel.SWIZZLE_BYTES))  # Signals, up to where a swizzle may start.
     if schedule.epilogue.axes:
         parts.append(Part(2, _epilogue_bytes(domain, schedule)))
     return place(parts, overlaps=target.overlaps_shared).nbytes
@@ -148,7 +153,7 @@ def _stage_bytes(domain: Domain, schedule: Schedule, stage: Stage) -> int:
         steps = ceil_div(domain.extents[axis], schedule.axes[axis].step)
         outer.append(schedule.axes[axis].serial if axis in domain.parallel else steps)
     dtype = kept_as(domain.ops[stage.value].results[0], stage)
-    return stage.depth * math.prod(outer) * (inner + stage.padding) * dtype.itemsize
+    return stage.slots * math.prod(outer) * (inner + stage.padding) * dtype.itemsize
 
 
 def _epilogue_bytes(domain: Domain, schedule: Schedule) -> int:

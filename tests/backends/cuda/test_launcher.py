@@ -37,11 +37,17 @@ def function(x):
     return lax.cond(x.sum() > 0, lambda: sw.nn.softmax(x), lambda: -x)
 
 
-def compiled(arch=None):
+def on_tensor_cores(x):
+    """Adds products that are exact, and large enough for the bulk copy engine."""
+    signs = jnp.tile(jnp.sign(x).astype(jnp.bfloat16), (16, 16))
+    return function(x) + lax.fori_loop(0, 2, lambda _, y: jnp.sign(y @ y), signs)[:64, :64] * 4
+
+
+def compiled(function, arch):
     return compiler.compile(sw.jit(function).lower(X).compiler_ir(), "cuda", arch=arch)
 
 
-def check(program):
+def check(function, program):
     output = subprocess.check_output([program], input=X.tobytes())
     np.testing.assert_allclose(np.frombuffer(output, "f4").reshape(X.shape), function(X), rtol=1e-4)
 
@@ -51,7 +57,7 @@ def nvcc(folder, arch):
 
     if (path := find_nvidia_binary_utility("nvcc")) is None:
         pytest.skip("needs nvcc (pip install nvidia-cuda-nvcc)")
-    (folder / "function.cu").write_text(compiled(arch).source)
+    (folder / "function.cu").write_text(compiled(on_tensor_cores, arch).source)
     (folder / "main.cpp").write_text("#include <cuda_runtime.h>" + MAIN)
     code = f"-gencode=arch={arch.replace('sm', 'compute')},code={arch}"
     command = [path, code, f"-L{Path(path).parents[1] / 'lib'}", "function.cu", "main.cpp"]
@@ -60,7 +66,7 @@ def nvcc(folder, arch):
 
 
 def test_the_launcher_follows_the_plan_on_a_stand_in_for_the_runtime(reference, tmp_path):
-    unit = compiled("sm_75")  # Later ones need inline PTX.
+    unit = compiled(function, "sm_75")  # Later ones need inline PTX.
     parts = [(HOST / "device.h").read_text(), (HOST / "runtime.h").read_text(), unit.source]
     names = [kernel.name for kernel in unit.kernels]
     parts += [f"ENTRY({name}, 1)" for name in names]
@@ -68,13 +74,14 @@ def test_the_launcher_follows_the_plan_on_a_stand_in_for_the_runtime(reference, 
     parts += [f"Entry* entry_of(const void* kernel) {{ return {cases}nullptr; }}", MAIN]
     (tmp_path / "all.cpp").write_text("\n".join(["#include <stdio.h>", *parts]))
     subprocess.run(["c++", "-w", "-std=c++17", "all.cpp"], cwd=tmp_path, check=True)
-    check(tmp_path / "a.out")
+    check(function, tmp_path / "a.out")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
 def test_nvcc_builds_the_file_and_links_a_caller(arch, reference, tmp_path):
     assert b"stepwell_main" in nvcc(tmp_path, arch).read_bytes()
+    assert ("maps[1]" in (tmp_path / "function.cu").read_text()) == (arch == "sm_90a")
 
 
 @pytest.fixture
@@ -84,7 +91,7 @@ def native_arch():
 
 @pytest.mark.slow
 def test_the_program_that_nvcc_builds_runs_on_a_gpu(native_arch, reference, tmp_path):
-    check(nvcc(tmp_path, native_arch))
+    check(on_tensor_cores, nvcc(tmp_path, native_arch))
 
 
 def test_a_function_that_calls_back_has_no_launcher(reference):
