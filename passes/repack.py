@@ -12,13 +12,12 @@ from xdsl.ir import Operation
 
 from stepwell.dialects import tensor
 from stepwell.dialects.builder import Value, emit
+from stepwell.dialects.kernel import BOX_ALIGNMENT
 from stepwell.dialects.replay import functions, rebuild, replace_body
 from stepwell.dialects.types import type_of
 from stepwell.passes import contractions
 from stepwell.passes.base import TargetPass
 from stepwell.passes.schedule.gpu.blocks import SHORTEST_SIDE, best_split, copy_time
-
-_SECTOR_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class RepackFactors(TargetPass):
             return ()
         types = [*map(type_of, op.operands)]
         awkward = [
-            is_awkward or type.shape[-1] * type.dtype.itemsize % _SECTOR_BYTES > 0
+            is_awkward or type.shape[-1] * type.dtype.itemsize % BOX_ALIGNMENT > 0
             for is_awkward, type in zip(problem.is_awkward, types, strict=True)
         ]
 
@@ -70,6 +69,6 @@ def _repack(
     factors = []
     for side, x, is_copied in zip(contractions.sides(op), operands, chosen[op], strict=True):
         x = side.as_rows(x)
-        x = tensor.pad_axis(x, 0, x.rank - 1, 0, -x.shape[-1] % (_SECTOR_BYTES // x.dtype.itemsize))
+        x = tensor.pad_axis(x, 0, x.rank - 1, 0, -x.shape[-1] % (BOX_ALIGNMENT // x.dtype.itemsize))
         factors.append(emit(tensor.OpaqueOp, x, stored=True) if is_copied else x)
     return contractions.product(op, factors[0], factors[1], len(op.lhs_batch.data))

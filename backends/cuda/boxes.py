@@ -13,6 +13,10 @@ PRELUDE = r"""struct alignas(128) tensor_map {
 };
 
 #ifdef __CUDACC__
+__device__ __forceinline__ void prefetch(const tensor_map& map) {
+  if (threadIdx.x == 0) asm volatile("prefetch.tensormap [%0];" :: "l"(&map));
+}
+
 __device__ __forceinline__ void arm(u64* signals, i32 count, i32 boxes) {
   if (threadIdx.x) return;
   for (i32 i = 0; i < count; i++)
@@ -55,7 +59,8 @@ class TensorMap(NamedTuple):
 class BoxPrinter(KernelPrinter):
     def __init__(self, op: kernel.KernelOp) -> None:
         super().__init__(op)
-        self.maps: dict[TensorMap, str] = {}
+        maps = (self.map_of(x) for x in op.walk() if isinstance(x, kernel.CopyBoxOp))
+        self.maps = {each: self.fresh("map") for each in dict.fromkeys(maps)}
         """Those that the kernel takes, and their names."""
 
     def handlers(self) -> Handlers:
@@ -65,27 +70,30 @@ class BoxPrinter(KernelPrinter):
             kernel.AwaitBoxesOp: self.await_boxes,
         }
 
-    def arm(self, op: kernel.ArmOp) -> None:
-        self.line(f"arm({self[op.signals]}, {type_of(op.signals).size}, {op.boxes.data});")
-
-    def copy_box(self, op: kernel.CopyBoxOp) -> None:
+    def map_of(self, op: kernel.CopyBoxOp) -> TensorMap:
         type, unit, (rows, columns) = type_of(op.source), kernel.BOX_ALIGNMENT, op.extents.data
         size = type.dtype.itemsize
-        map = TensorMap(
+        return TensorMap(
             self.buffers.index(op.source),
             size,
             (columns, rows, type.nbytes // unit + 1),
             (op.stride.data * size, unit),
             (kernel.SWIZZLE_BYTES // size, op.height.data, 1),
         )
+
+    def arm(self, op: kernel.ArmOp) -> None:
+        self.line(f"arm({self[op.signals]}, {type_of(op.signals).size}, {op.boxes.data});")
+
+    def copy_box(self, op: kernel.CopyBoxOp) -> None:
+        unit = kernel.BOX_ALIGNMENT // type_of(op.source).dtype.itemsize
         arguments = [
             f"{self[op.target]} + {self[op.index]}",
-            self.maps.setdefault(map, f"map{len(self.maps)}"),
+            self.maps[self.map_of(op)],
             f"{self[op.signals]} + {self[op.signal]}",
             str(op.height.data * kernel.SWIZZLE_BYTES),
             self[op.column],
             self[op.row],
-            f"u32({self[op.origin]}) / {unit // size}",
+            f"u32({self[op.origin]}) / {unit}",
         ]
         self.line(f"copy_box({', '.join(arguments)});")
 

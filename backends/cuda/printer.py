@@ -87,6 +87,8 @@ class _Printer(MatrixPrinter, BoxPrinter):
         for argument in self.buffers:
             if self.kernel.body.block.args.index(argument) in self.kernel.prefetched.data:
                 self.line(f"prefetch({self[argument]}, {type_of(argument).nbytes}, {grid});")
+        for each in self.maps.values():
+            self.line(f"prefetch({each});")
         self.line(f"follow_previous_kernel({', '.join(self[x] for x in self.buffers)});")
         self.region(self.kernel.body)
         parameters += [f"const __grid_constant__ tensor_map {x}" for x in self.maps.values()]

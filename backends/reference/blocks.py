@@ -118,7 +118,9 @@ class Blocks:
         """Which blocks reach an op that takes all their threads."""
         arrived: Array = self.active.any(axis=1, keepdims=True)
         if (absent := arrived & ~self.active).any():
-            self.fault(op, f"divergent {op.name.partition('.')[2]}: {self.first(absent)} does not reach it")
+            self.fault(
+                op, f"divergent {op.name.partition('.')[2]}: {self.first(absent)} does not reach it"
+            )
         return arrived
 
     def access(

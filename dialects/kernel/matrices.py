@@ -126,9 +126,7 @@ class WarpgroupMmaOp(Op):
         valid = len(strides) in (1, 2) and len(sums) in range(2, 65, 2) and set(sums) == {_SUM}
         valid = valid and all(word is _WORD for word in words)
         for buffer, index in zip(places[::2], places[1::2], strict=False):
-            valid = (
-                valid and is_place(buffer, index) and FACTOR_STORAGE.get(format) == buffer.dtype
-            )
+            valid = valid and is_place(buffer, index) and FACTOR_STORAGE.get(format) == buffer.dtype
         require(valid, "(C1) cannot multiply {} as `{}`", list(inputs), format)
         require(format != "tf32" or not any(strides), "(C2) matrices of tf32 must run along K")
         return sums

@@ -21,6 +21,7 @@ from stepwell.frontend.transforms.derivatives import stop_gradient
 __all__ = ["dot_product_attention"]
 
 _NAME = "dot_product_attention"
+_BATCH = ((0, 1), (0, 1))
 
 
 def _check(query: Array, key: Array, value: Array) -> None:
@@ -41,6 +42,12 @@ def _heads_first(x: Array, heads: int) -> Array:
     shape = (batch, own, heads // own, length, features)
     repeated = lax.broadcast_in_dim(x.swapaxes(1, 2), shape, (0, 1, 3, 4))
     return repeated.reshape(batch, heads, length, features)
+
+
+def raw_scores(q: Array, k: Array) -> Array:
+    """Of `[batch, heads, length, features]`. They are wide, but their gradient need not be."""
+    precision = {BF16: "bfloat16", F16: "tensorfloat32"}.get(q.dtype)
+    return lax.dot_general(q, k, (((3,), (3,)), _BATCH), precision, accumulator(q.dtype))
 
 
 @operation
@@ -71,10 +78,7 @@ def dot_product_attention(
     query, key, value = same_type(_NAME, query, key, value)
     heads, features = query.shape[-2:]
     q, k, v = (_heads_first(x if x.ndim == 4 else x[None], heads) for x in (query, key, value))
-    batch = ((0, 1), (0, 1))
-    # The scores are wider than half-precision inputs, but their gradient need not be.
-    precision = {BF16: "bfloat16", F16: "tensorfloat32"}.get(q.dtype)
-    scores = lax.dot_general(q, k, (((3,), (3,)), batch), precision, accumulator(q.dtype))
+    scores = raw_scores(q, k)
     shape, dtype = scores.shape, scores.dtype
     for role, x in (("bias", bias), ("mask", mask)):
         if x is not None and common_shape(shape, x.shape, name=f"{_NAME}: {role}") != shape:
@@ -98,7 +102,7 @@ def dot_product_attention(
         lowest = -0.7 * float(jnp.finfo(dtype).max)
         scores = jnp.where(functools.reduce(jnp.logical_and, allowed), scores, lowest)
 
-    result = lax.dot_general(convert(softmax(scores), v.dtype), v, (((3,), (2,)), batch))
+    result = lax.dot_general(convert(softmax(scores), v.dtype), v, (((3,), (2,)), _BATCH))
     if query_seq_lengths is not None:
         result = jnp.where(row < query_seq_lengths.reshape(shape[0], 1, 1, 1), result, 0)
     result = result.swapaxes(1, 2).reshape(query.shape)

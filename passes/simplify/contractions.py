@@ -7,7 +7,7 @@ from typing import Any
 
 from stepwell.dialects import alu, tensor
 from stepwell.dialects.builder import Value, emit
-from stepwell.dialects.types import F32, F64, DType, Shape, category
+from stepwell.dialects.types import BF16, F16, F32, F64, DType, Shape, category
 from stepwell.passes.simplify.rules import Again
 from stepwell.passes.simplify.views import core, is_repeated, spread, varying_axes
 
@@ -54,6 +54,25 @@ def dot_of_transpose(again: Again, lhs: Value, rhs: Value, **params: Any) -> Val
             operands[side] = x.operands[0]
             return again(emit(tensor.DotOp, *operands.values(), **params | renamed))
     return None
+
+
+def dot_of_widened(again: Again, lhs: Value, rhs: Value, **params: Any) -> Value | None:
+    """dot(widen(x), widen(y)) -> dot(x, y), when the result has the 16-bit type of `x` and `y`.
+
+    Both sum exact products in f32, but only the second may use tensor cores. Gradients make these.
+    """
+    dtype = params["dtype"]
+    if dtype not in (BF16, F16) or lhs.dtype != F32 or params["precision"] != "highest":
+        return None
+
+    def narrowed(x: Value) -> Value | None:
+        if isinstance(x.op, tensor.ViewOp):
+            inner = narrowed(x.operands[0])
+            return inner and emit(type(x.op), inner, **x.op.params)
+        return x.operands[0] if alu.is_op(x, alu.convert) and x.operands[0].dtype == dtype else None
+
+    x, y = narrowed(lhs), narrowed(rhs)
+    return again(emit(tensor.DotOp, x, y, **params)) if x and y else None
 
 
 def transpose_of_dot(x: Value, perm: Shape) -> Value | None:

@@ -53,7 +53,11 @@ EQUATIONS: dict[type[Operation], Sequence[Equation]] = {
     tensor.GatherOp: [pieces.gather],
     tensor.ScatterOp: [pieces.scatter],
     tensor.ReduceOp: [contractions.reduce_single, contractions.reduce_repeats],
-    tensor.DotOp: [contractions.outer_product, contractions.dot_of_transpose],
+    tensor.DotOp: [
+        contractions.outer_product,
+        contractions.dot_of_transpose,
+        contractions.dot_of_widened,
+    ],
     tensor.CounterOp: [_known_counter],
 }
 """Tried in order. None of them is given an op with a zero-size operand or result."""

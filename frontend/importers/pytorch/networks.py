@@ -18,6 +18,7 @@ from stepwell.frontend.array import Array
 from stepwell.frontend.dispatch import bind
 from stepwell.frontend.dtypes import accumulator
 from stepwell.frontend.importers.pytorch.rule import Call, Rule, cast, plain
+from stepwell.frontend.nn.attention import raw_scores
 from stepwell.frontend.numpy.indexing import coordinates
 from stepwell.frontend.transforms.derivatives import vjp
 
@@ -192,7 +193,7 @@ def _attend(
     **unused: Any,
 ) -> Array:
     key, value = (jnp.repeat(x, query.shape[1] // x.shape[1], 1) for x in (key, value))
-    scores = _product(query, key.mT) * (query.shape[-1] ** -0.5 if scale is None else scale)
+    scores = raw_scores(query, key) * (query.shape[-1] ** -0.5 if scale is None else scale)
     is_seen = coordinates(scores.shape, 3) <= coordinates(scores.shape, 2) if is_causal else None
     if bias is not None:
         # A query that may attend to nothing gets zeros, and passes no gradient back.

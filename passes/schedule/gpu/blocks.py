@@ -17,6 +17,7 @@ SHORTEST_SIDE = 9
 """With a shorter side there is too little reuse to pay for staging."""
 _REGISTERS = 2**16
 _LATENCY = 1500
+_CACHE_BYTES = 2**25
 
 
 class Block(NamedTuple):
@@ -29,7 +30,8 @@ class Block(NamedTuple):
     teams: int = 1
     """Groups of threads that each take a part of the contracted axis."""
     depth: int = 2
-    """Steps kept in shared memory. With none, threads read global memory themselves."""
+    """Steps kept in shared memory. With one, the next waits in registers. With none, threads read
+    global memory themselves."""
 
     @property
     def tiles(self) -> tuple[int, int]:
@@ -51,6 +53,7 @@ class Block(NamedTuple):
 
 BLOCKS = (
     Block("wgmma", (8, 2, 8), (1, 64, 4), depth=4),
+    Block("wgmma", (16, 2, 8), (1, 32, 4), depth=4),
     Block("wgmma", (8, 2, 8), (1, 48, 4), depth=5),
     Block("wgmma", (8, 2, 8), (1, 48, 4), depth=3),
     Block("wgmma", (8, 2, 8), (1, 32, 4), depth=5),
@@ -66,6 +69,8 @@ BLOCKS = (
     Block("mma", (2, 2, 8), (2, 4, 4), 170, depth=6),
     Block("mma", (1, 2, 8), (2, 4, 4), 100, depth=8),
     Block("outer", (4, 8, 4), (2, 8, 8), 194),
+    Block("outer", (4, 8, 4), (1, 8, 8), 160, depth=1),
+    Block("outer", (1, 8, 4), (4, 4, 8), 130, depth=1),
     Block("outer", (4, 8, 4), (1, 8, 8), 135),
     Block("outer", (2, 8, 4), (2, 4, 8), 150),
     Block("outer", (2, 4, 4), (2, 4, 8), 105),
@@ -129,9 +134,22 @@ def ranked(problem: Problem, target: Capabilities) -> list[Choice]:
         _estimate(block, problem, is_swapped, target)
         for block in (FLAT_BLOCKS if is_flat else BLOCKS)
         if block.instruction in usable and block.threads <= target.max_threads
+        if block.instruction != "outer" or _suits(block, target)
         if block.held * len(problem.lengths) <= (128 if problem.format else 64)
         for is_swapped in (False, True)[: 1 + (block.instruction == "wgmma")]
     )
+
+
+def _suits(block: Block, target: Capabilities) -> bool:
+    """Whether the shortest step of an outer product fits, and the sums of its teams."""
+    if block.depth == 1 and "copy_async" in target.instructions:
+        return False
+    sums = 4 * block.teams * math.prod(block.tiles) if block.teams > 1 else 0
+    return max(_staged_bytes(block, 8), sums) < target.shared_bytes
+
+
+def _staged_bytes(block: Block, step: int) -> int:
+    return 4 * min(block.depth, 2) * step * (sum(block.tiles) + 8)
 
 
 def copy_time(size: int) -> float:
@@ -169,6 +187,12 @@ def _estimate(block: Block, problem: Problem, is_swapped: bool, target: Capabili
         length = sum(round_up(n, 4 * block.teams) for n in problem.lengths)
         is_starved = resident * block.threads < 256
         main = area * length / block.rate * (1.5 if is_starved else 1)
+        if block.teams == 1 and _staged_bytes(block, 16) > target.shared_bytes:
+            main *= 1.1  # Shorter steps take more barriers.
+        is_cached = 4 * problem.batch * sum(problem.sides) * length < _CACHE_BYTES
+        if block.depth and not is_cached and "copy_async" not in target.instructions:
+            # Registers hold only one step ahead, so none is quicker than memory answers.
+            main = max(main, length / max(16, 4 * block.teams) * _LATENCY / resident)
         if block.teams > 1 and block.depth and max(problem.lengths) <= 16 * block.teams:
             main *= 1.4  # With so few steps, a pipeline only adds its barriers.
     else:
@@ -176,7 +200,9 @@ def _estimate(block: Block, problem: Problem, is_swapped: bool, target: Capabili
         resident = max(min(resident, target.shared_bytes // staged), 1)
         step = 4 * kernel.instruction_depth(problem.format)
         main = sum(ceil_div(n, step) for n in problem.lengths) * _step(block, problem, resident)
-    rest = area * (problem.epilogue + 0.03 * len(problem.lengths) * (block.teams - 1))
+    # Eight subgroups are too few to hide the latency of a long epilogue.
+    epilogue = max(problem.epilogue / 2, 0.13) if block.threads > 256 else problem.epilogue
+    rest = area * (epilogue + 0.03 * len(problem.lengths) * (block.teams - 1))
     # Where blocks share a processor, one's start and end overlap the others' steps.
     time = waves * main + (_LATENCY + rest) * ceil_div(waves, resident) + rest * (waves - 1) / 4
     return Choice(time, block, is_swapped, resident)

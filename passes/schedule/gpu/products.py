@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -67,9 +66,8 @@ class _Plan:
         else:
             # What is fetched ahead through registers takes too many in a long step.
             steps = (32, 16, 8) if "copy_async" in self.target.instructions else (16, 8)
-            for step in (n for n in steps if n * sum(self.tiles.values()) <= 4608):
-                for single, padding in itertools.product((False, True), (4, 0)):
-                    yield self._outer(step, padding, single=single)
+            most = 4096 if self.block.depth > 1 else 2560
+            yield from (self._outer(n) for n in steps if n * sum(self.tiles.values()) <= most)
 
     def _axes(self, vectors: dict[int, int], deep: dict[int, Factors]) -> list[Factors]:
         axes = [deep.get(axis, Factors()) for axis in range(len(self.domain.extents))]
@@ -82,7 +80,7 @@ class _Plan:
             )
         return axes
 
-    def _outer(self, step: int, padding: int, *, single: bool) -> Schedule:
+    def _outer(self, step: int) -> Schedule:
         """Both sides are kept so that a thread reads its part of a row as vectors."""
         domain = self.domain
         deep = {
@@ -96,8 +94,8 @@ class _Plan:
             stage = staging.stage(
                 domain, self.target, side, steps, self.block.threads, depth=2, fastest=across
             )
-            stage = replace(stage, single=single and not stage.asynchronous)
-            stages.append(replace(stage, padding=padding if stage.minor[0] == depth else 0))
+            stage = replace(stage, single=self.block.depth == 1)
+            stages.append(replace(stage, padding=4 if stage.minor[0] == depth else 0))
         return Schedule(
             tuple(axes), minor=(self.column, self.row), instruction="outer", stages=tuple(stages)
         )

@@ -29,6 +29,18 @@ func.func @reordered_free_axes_stay_a_transpose(%x: tensor<2x3x4xf32>, %v: tenso
   func.return %1 : tensor<3x2xf32>
 }
 
+// CHECK-LABEL: @only_a_narrow_result_takes_narrow_factors
+// CHECK-SAME:  (%[[X:\w+]]: tensor<4x4xbf16>)
+// CHECK:       %[[WIDE:\w+]] = alu.convert %[[X]]
+// CHECK-NEXT:  tensor.dot_general %[[X]], %[[X]] {{.*}} : tensor<4x4xbf16>
+// CHECK-NEXT:  tensor.dot_general %[[WIDE]], %[[WIDE]] {{.*}} : tensor<4x4xf32>
+func.func @only_a_narrow_result_takes_narrow_factors(%x: tensor<4x4xbf16>) -> (tensor<4x4xbf16>, tensor<4x4xf32>) {
+  %wide = alu.convert %x : tensor<4x4xf32>
+  %0 = tensor.dot_general %wide, %wide lhs_contract=[1] rhs_contract=[0] : tensor<4x4xbf16>
+  %1 = tensor.dot_general %wide, %wide lhs_contract=[1] rhs_contract=[0] : tensor<4x4xf32>
+  func.return %0, %1 : tensor<4x4xbf16>, tensor<4x4xf32>
+}
+
 // CHECK-LABEL: @an_outer_product_is_a_multiplication
 // CHECK-NOT:   dot_general
 // CHECK:       alu.mul {{.*}} : tensor<3x5xf32>
