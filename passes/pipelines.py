@@ -12,6 +12,7 @@ from stepwell.passes.decompose import Decompose
 from stepwell.passes.distribution import Distribute
 from stepwell.passes.expand import ExpandMaths, ExpandTypes
 from stepwell.passes.fusion import Fuse
+from stepwell.passes.hoist_loads import HoistLoads
 from stepwell.passes.inline import Inline
 from stepwell.passes.legalise import LegaliseTypes
 from stepwell.passes.memory import PlanMemory
@@ -49,6 +50,7 @@ def lowering(target: Capabilities) -> list[ModulePass]:
         MergeLaunches(target),
         Prefetch(target),
         Distribute(target),
+        HoistLoads(target),
         PlanMemory(target),  # Last, since merging changes when buffers are in use.
     ]
 

@@ -14,6 +14,7 @@ from stepwell.passes.decompose import Decompose
 from stepwell.passes.distribution import Distribute
 from stepwell.passes.expand import ExpandMaths, ExpandTypes
 from stepwell.passes.fusion import Fuse
+from stepwell.passes.hoist_loads import HoistLoads
 from stepwell.passes.inline import Inline
 from stepwell.passes.legalise import LegaliseTypes
 from stepwell.passes.memory import PlanMemory
@@ -38,6 +39,7 @@ PASSES: list[type[ModulePass]] = [
     ExpandTypes,
     Fuse,
     Grad,
+    HoistLoads,
     Inline,
     Jvp,
     LegaliseTypes,

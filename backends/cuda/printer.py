@@ -20,6 +20,7 @@ from stepwell.passes.shared_memory import parts_of, place
 
 STATIC_SHARED_BYTES = 48 << 10
 """A kernel that needs more has to ask for it at each launch."""
+_FOLLOW = "follow_previous_kernel();"
 
 
 class Source(NamedTuple):
@@ -67,6 +68,7 @@ class _Printer(MatrixPrinter, BoxPrinter):
             kernel.ThreadIdOp: lambda op: self.define(op.result, ["threadIdx.x"]),
             kernel.BlockIdOp: lambda op: self.define(op.result, ["blockIdx.x"]),
             kernel.BarrierOp: lambda op: self.line("__syncthreads();"),
+            kernel.FollowOp: lambda op: self.line(_FOLLOW),
             kernel.ShuffleOp: self.shuffle,
             kernel.SharedOp: self.shared,
             kernel.LoadOp: self.load,
@@ -89,7 +91,9 @@ class _Printer(MatrixPrinter, BoxPrinter):
                 self.line(f"prefetch({self[argument]}, {type_of(argument).nbytes}, {grid});")
         for each in self.maps.values():
             self.line(f"prefetch({each});")
-        self.line(f"follow_previous_kernel({', '.join(self[x] for x in self.buffers)});")
+        self.line(f"escape({', '.join(self[x] for x in self.buffers)});")
+        if not any(isinstance(op, kernel.FollowOp) for op in self.kernel.body.ops):
+            self.line(_FOLLOW)
         self.region(self.kernel.body)
         parameters += [f"const __grid_constant__ tensor_map {x}" for x in self.maps.values()]
         resident = self.kernel.resident.data

@@ -69,8 +69,12 @@ __device__ __forceinline__ f32 exp2_f32(f32 x) {
 #endif
 }
 
-__device__ __forceinline__ void escape(const void* buffer) {
-  asm volatile("" :: "l"(buffer) : "memory");
+// Unless its address escapes, an input counts as constant and may be read at any time.
+template <typename... T>
+__device__ __forceinline__ void escape(T*... buffers) {
+#if __CUDA_ARCH__ >= 900
+  ([](const void* buffer) { asm volatile("" :: "l"(buffer) : "memory"); }(buffers), ...);
+#endif
 }
 
 // Each block has its share of a buffer brought into the second-level cache.
@@ -84,11 +88,8 @@ __device__ __forceinline__ void prefetch(const void* buffer, u32 bytes, u32 bloc
 }
 
 // Waits for the kernel before, which may still be running, and lets the next one start up.
-// Unless its address escapes, an input counts as constant and may be read ahead of the wait.
-template <typename... T>
-__device__ __forceinline__ void follow_previous_kernel(T*... buffers) {
+__device__ __forceinline__ void follow_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
-  (escape(buffers), ...);
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");
 #endif

@@ -236,6 +236,7 @@ MEANINGS: dict[type[Operation], Callable[..., Any]] = {
     kernel.SupportOp: lambda machine, op, test: None,
     kernel.ThreadIdOp: lambda machine, op: machine.threads.astype(I32),
     kernel.BarrierOp: Machine.barrier,
+    kernel.FollowOp: lambda machine, op: None,
     kernel.FenceOp: lambda machine, op, *values: list(values),
     kernel.ShuffleOp: _shuffle,
     kernel.PackOp: lambda machine, op, *lanes: np.stack(np.broadcast_arrays(*lanes)),

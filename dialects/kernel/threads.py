@@ -26,6 +26,7 @@ __all__ = [
     "BarrierOp",
     "ExtractOp",
     "FenceOp",
+    "FollowOp",
     "PackOp",
     "ShuffleOp",
     "ThreadIdOp",
@@ -52,6 +53,20 @@ class BarrierOp(Op):
     """Waits for all the block's threads, and orders their accesses to memory around it."""
 
     name = "kernel.barrier"
+
+    @staticmethod
+    def infer() -> Sequence[Type]:
+        return ()
+
+
+@irdl_op_definition
+class FollowOp(Op):
+    """Waits for the kernel before. What comes ahead of this may only read what no kernel writes.
+
+    A kernel that has none waits at its start.
+    """
+
+    name = "kernel.follow"
 
     @staticmethod
     def infer() -> Sequence[Type]:

@@ -152,6 +152,11 @@ def _staged_bytes(block: Block, step: int) -> int:
     return 4 * min(block.depth, 2) * step * (sum(block.tiles) + 8)
 
 
+def spare_registers(threads: int) -> int:
+    """The words that each of a processor's threads can hold, besides what any kernel needs."""
+    return min(_REGISTERS // threads, 160) - 48
+
+
 def copy_time(size: int) -> float:
     """That of a kernel that moves this many bytes."""
     return 2000 + size / 2400

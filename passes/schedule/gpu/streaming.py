@@ -9,6 +9,7 @@ from dataclasses import replace
 from stepwell.dialects.kernel.schedule import Factors, Schedule
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain
+from stepwell.passes.schedule.gpu.blocks import spare_registers
 from stepwell.passes.sizes import ceil_div, power_above, power_below
 
 _THREADS = 256
@@ -97,8 +98,16 @@ class _Plan:
         spread(domain, axes, self.parallel, threads // team)
         # The end of an array that a row-wise kernel has just been through is still in the cache.
         is_backwards = self.inner in domain.parallel
-        is_one_wave = self.results * team <= 2 * threads * self.target.processors
-        resident = 2 if is_one_wave and threads <= 512 else 0
+        waves = ceil_div(self.results * team, threads * self.target.processors)
+        resident = 2 if waves <= 2 and threads <= 512 else 0
+        if len(domain.reduced) == 1 and domain.products and "prefetch" in self.target.instructions:
+            # Written out, a matrix can be loaded whole while the kernel before still runs.
+            (axis,), size = domain.reduced, min(x.itemsize for x in domain.accesses)
+            steps = ceil_div(domain.extents[axis], axes[axis].tile)
+            words = steps * self.axes[self.inner].vector * size // 4
+            if axes[axis].peel and words <= spare_registers(waves * threads):
+                axes[axis] = replace(axes[axis], unroll=steps)
+                resident = 2 if words <= spare_registers(2 * threads) else waves
         return Schedule(
             tuple(axes), minor=tuple(self.minor), resident=resident, backwards=is_backwards
         )
