@@ -99,9 +99,12 @@ class _Plan:
         is_backwards = self.inner in domain.parallel
         is_one_wave = self.results * team <= 2 * threads * self.target.processors
         resident = 2 if is_one_wave and threads <= 512 else 0
-        return Schedule(
-            tuple(axes), minor=tuple(self.minor), resident=resident, backwards=is_backwards
-        )
+        minor = self.minor
+        if len(self.groups) > 1:
+            # Reductions along different axes share a team only if no other axis comes between.
+            first = min(map(minor.index, domain.reduced))
+            minor = minor[:first] + sorted(minor[first:], key=domain.parallel.__contains__)
+        return Schedule(tuple(axes), minor=tuple(minor), resident=resident, backwards=is_backwards)
 
 
 def widest_vector(domain: Domain, axis: int) -> int:

@@ -116,6 +116,13 @@ def test_a_software_adapter_shares_a_loop_that_is_too_long_for_one_thread(softwa
     assert totals.tolist() == [70_001] * 9
 
 
+def test_reductions_along_two_axes_keep_within_a_block_s_threads():
+    a, b = normal((300, 17), (4, 300))
+    with sw.default_device(WebGpuDevice(WEB_LIMITS)):
+        result = sw.jit(lambda a, b: a.max(1) + b.max(0))(a, b)
+    np.testing.assert_array_equal(result, a.max(1) + b.max(0))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_every_other_proposal_in_the_interpreter(case):
