@@ -24,7 +24,7 @@ from stepwell.dialects.params import Name
 from stepwell.dialects.replay import trace
 from stepwell.dialects.types import Kind, type_of
 from stepwell.passes import driver
-from stepwell.passes.schedule import ChooseSchedules
+from stepwell.passes.schedule import ChooseSchedules, trips
 from stepwell.passes.schedule.domain import Domain
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class _Tune(ModulePass):
         op, target = op.clone(), self.device.target
         op.symbol = Name("candidate")
         key = cache.key("schedule", repr(self.device), str(target.processors), to_text(op))
-        proposals = list(itertools.islice(target.propose_schedules(Domain(op), target), CANDIDATES))
+        proposals = list(itertools.islice(trips.fitting(op, target), CANDIDATES))
         best: Schedule | None = cache.get(key) if proposals[1:] else proposals[0]
         if best is not None:
             return best

@@ -25,6 +25,7 @@ from stepwell.passes.legalise import LegaliseTypes
 from stepwell.passes.legalise.sweep import split_types
 from stepwell.passes.pairing import PairFactors
 from stepwell.passes.repack import RepackFactors
+from stepwell.passes.schedule import trips
 from stepwell.passes.schedule.domain import Domain
 from stepwell.passes.split_reductions import SplitReductions
 from stepwell.passes.tiling import Tile, legality
@@ -95,3 +96,4 @@ def _check_schedule(op: kernel.KernelOp, step: Tile) -> None:
         legality.check(domain, schedule, step.target)
     except legality.IllegalScheduleError as error:
         raise OpError(op, f"illegal schedule: {error}") from None
+    trips.check(op, step.target)

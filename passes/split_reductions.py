@@ -71,9 +71,11 @@ def _cpu_parts(length: int, results: int, is_minor: bool, target: Capabilities) 
 
 def _gpu_parts(length: int, results: int, is_minor: bool, target: Capabilities) -> int:
     blocks, enough = (results, 8192) if is_minor else (ceil_div(results, 16), 1024)
+    # A block can go over a part of this length dozens of times before its threads' trips run out.
+    fewest = ceil_div(length, 16 * target.max_trips)
     if blocks >= 2 * target.processors or length <= 2 * enough or results * length < 2**17:
-        return 1
-    return min(ceil_div(16 * target.processors, blocks), 4 * length // enough)
+        return fewest
+    return max(min(ceil_div(16 * target.processors, blocks), 4 * length // enough), fewest)
 
 
 def _cut(rows: Value, batch: int, parts: int, *, pads: bool = False) -> tuple[Value, Value | None]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from stepwell.dialects.kernel import KernelOp
 from stepwell.dialects.kernel.schedule import ScheduleParam
 from stepwell.passes.base import KernelPass
-from stepwell.passes.schedule.domain import Domain
+from stepwell.passes.schedule import trips
 
 
 @dataclass(frozen=True)
@@ -18,5 +18,4 @@ class ChooseSchedules(KernelPass):
 
     def transform(self, kernel: KernelOp) -> None:
         if not kernel.schedule.data.axes:
-            schedule = next(self.target.propose_schedules(Domain(kernel), self.target))
-            kernel.schedule = ScheduleParam(schedule)
+            kernel.schedule = ScheduleParam(next(trips.fitting(kernel, self.target)))

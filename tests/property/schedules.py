@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 
 from stepwell.dialects.kernel.schedule import Epilogue, Factors, Schedule, Stage
 from stepwell.passes.schedule.domain import axes_of
-from stepwell.passes.schedule.gpu.trips import trips
+from stepwell.passes.schedule.trips import rough_bound
 from stepwell.passes.sizes import ceil_div, round_up
 from stepwell.passes.tiling import legality
 
@@ -36,6 +36,7 @@ def chooser(mode, seed, propose):
         if mode == "free" and domain.extents:
             schedule = _wander(r, domain, target, schedule)
         yield schedule
+        yield from propose(domain, target)  # In case its loops are too long for the target.
 
     return choose
 
@@ -57,7 +58,7 @@ def _wander(r, domain, target, proposal):
             schedule = candidate if is_brief and _held(candidate) <= most_held else schedule
     # A GPU's thread is slow when it is interpreted.
     is_slow = target.has_threads and _steps(domain, schedule) > 2 * most_steps
-    return proposal if is_slow or trips(domain, schedule) > target.max_trips else schedule
+    return proposal if is_slow or rough_bound(domain, schedule) > target.max_trips else schedule
 
 
 def _held(schedule):

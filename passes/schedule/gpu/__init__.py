@@ -7,14 +7,10 @@ from collections.abc import Iterator
 from stepwell.dialects.kernel.schedule import Schedule
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain
-from stepwell.passes.schedule.gpu import attention, products, streaming, trips
+from stepwell.passes.schedule.gpu import attention, products, streaming
 
 
 def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
-    return trips.within(target.max_trips, domain, _candidates(domain, target))
-
-
-def _candidates(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
     if domain.stream is not None:
         yield from attention.propose(domain, domain.stream, target)
         return

@@ -13,7 +13,6 @@ from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule import gpu
 from stepwell.passes.schedule.domain import Domain
 from stepwell.passes.schedule.gpu import attention, streaming
-from stepwell.passes.schedule.gpu.trips import trips
 
 _THREADS = 32
 _HEAVY = 2**22
@@ -21,8 +20,8 @@ _HEAVY = 2**22
 
 
 def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
-    if domain.extents and trips(domain, alone := _alone(domain)) <= target.max_trips:
-        yield alone
+    if domain.extents:
+        yield _alone(domain)
     yield from gpu.propose(domain, target)
 
 
