@@ -19,6 +19,7 @@ from stepwell.backends.progress import progress
 from stepwell.dialects import alu, kernel
 from stepwell.dialects.builder import Value, emit_all
 from stepwell.dialects.context import to_text
+from stepwell.dialects.kernel.product import PlainProduct, ProductParam
 from stepwell.dialects.kernel.schedule import Schedule, ScheduleParam
 from stepwell.dialects.params import Name
 from stepwell.dialects.replay import trace
@@ -60,6 +61,7 @@ class _Tune(ModulePass):
     def _best(self, op: kernel.KernelOp) -> Schedule:
         op, target = op.clone(), self.device.target
         op.symbol = Name("candidate")
+        op.product = ProductParam(PlainProduct())  # Or a library might be timed in its place.
         key = cache.key("schedule", repr(self.device), str(target.processors), to_text(op))
         proposals = list(itertools.islice(trips.fitting(op, target), CANDIDATES))
         best: Schedule | None = cache.get(key) if proposals[1:] else proposals[0]

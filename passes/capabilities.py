@@ -53,6 +53,8 @@ class Capabilities:
     instructions: frozenset[str] = frozenset()
     """Which it has of `narrow` (with `widen`), `multiply_pairs`, `copy_async`, `copy_box`,
     `prefetch`, `mma` and `wgmma`."""
+    has_blas: bool = False
+    """Whether the runtime can give a plain matrix product to a library."""
 
     # Buffers.
     max_buffers: int

@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, Region
 
 from stepwell.dialects.builder import builder
 from stepwell.dialects.kernel import CallOp, KernelOp, LaunchOp
+from stepwell.dialects.kernel.product import PlainProduct, ProductParam
 from stepwell.dialects.kernel.schedule import Schedule, ScheduleParam
 from stepwell.dialects.params import Int, Ints, Name
 from stepwell.dialects.replay import fingerprint, functions
@@ -44,6 +45,7 @@ class KernelTable:
                 "schedule": ScheduleParam(Schedule()),
                 "resident": Int(resident),
                 "prefetched": Ints(()),
+                "product": ProductParam(PlainProduct()),
             }
             op = KernelOp.create(properties=properties, regions=[body], location=builder.location)
             assert self._host is not None

@@ -17,6 +17,7 @@ from stepwell.passes.legalise import LegaliseTypes
 from stepwell.passes.memory import PlanMemory
 from stepwell.passes.merge_launches import MergeLaunches
 from stepwell.passes.pairing import PairFactors
+from stepwell.passes.plain_products import MarkProducts
 from stepwell.passes.prefetch import Prefetch
 from stepwell.passes.repack import RepackFactors
 from stepwell.passes.schedule import ChooseSchedules
@@ -41,6 +42,7 @@ def lowering(target: Capabilities) -> list[ModulePass]:
         Fuse(target),
         Bufferise(target),  # Before the kernels are lowered, since some become in-place ones.
         # Each distinct kernel.
+        MarkProducts(target),  # While 16-bit floats are still types of their own.
         StreamSoftmax(target),
         ExpandTypes(target),
         ExpandMaths(target),  # Before scheduling, which counts the instructions.

@@ -19,6 +19,7 @@ from stepwell.passes.legalise import LegaliseTypes
 from stepwell.passes.memory import PlanMemory
 from stepwell.passes.merge_launches import MergeLaunches
 from stepwell.passes.pairing import PairFactors
+from stepwell.passes.plain_products import MarkProducts
 from stepwell.passes.prefetch import Prefetch
 from stepwell.passes.repack import RepackFactors
 from stepwell.passes.schedule import ChooseSchedules
@@ -41,6 +42,7 @@ PASSES: list[type[ModulePass]] = [
     Inline,
     Jvp,
     LegaliseTypes,
+    MarkProducts,
     MergeLaunches,
     PairFactors,
     PlanMemory,

@@ -8,7 +8,7 @@ differ, as when each step gets a new input.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from operator import itemgetter
@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwell.backends.cuda.driver import call, cu
-from stepwell.backends.cuda.launches import Copy, Function, Launch
+from stepwell.backends.cuda.launches import Copy, Function, Launch, Routine
 from stepwell.backends.gpu.device import Command
 
 if TYPE_CHECKING:
@@ -43,7 +43,11 @@ class Batch:
     """An `Action`. The arguments of all its commands lie side by side in `values`."""
 
     def __init__(
-        self, device: CudaDevice, functions: Sequence[Function], commands: list[Command]
+        self,
+        device: CudaDevice,
+        functions: Sequence[Function],
+        routines: Mapping[int, Routine],
+        commands: list[Command],
     ) -> None:
         self.device, self.functions = device, functions
         # An argument is a handle or a scalar, plus a constant. Scalars are counted from the end.
@@ -69,6 +73,9 @@ class Batch:
             else Copy(self.values[start:stop], step["source"]["bytes"], device.context)
             for (step, _), (start, stop) in zip(commands, pairwise(starts), strict=True)
         ]
+        for i, (step, _) in enumerate(commands):
+            if step["op"] == "launch" and (routine := routines.get(step["kernel"])):
+                self.nodes[i] = routine(self.nodes[i].name, self.values[starts[i] : starts[i + 1]])
         self.graphs: dict[tuple[int, ...], _Graph] = {}
         """By the handles and scalars that they are set up for, the last one used at the end."""
         self.has_run = False

@@ -53,6 +53,7 @@ def for_arch(arch: str) -> Capabilities:
         overlaps_shared=True,
         atomics=numbers,
         instructions=frozenset(instructions),
+        has_blas=True,
         max_buffers=480,  # A kernel's parameters take at most 4 KiB.
         propose_schedules=propose,
     )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,10 @@ class Function:
     handle: Any
     source: Source
     module: Module
+
+
+Routine: TypeAlias = Callable[[str, NDArray[np.int64]], Any]
+"""Makes a node that does a kernel's work, given its name and where its arguments will be."""
 
 
 class Launch:

@@ -19,6 +19,7 @@ from stepwell.backends.cuda.driver import call, cu
 from stepwell.backends.cuda.launches import Function, Module
 from stepwell.backends.cuda.printer import Source, print_kernel
 from stepwell.backends.cuda.sharing import Sharing
+from stepwell.backends.cuda.substitutes import Problem, Substitutes, problem_of
 from stepwell.backends.device import DeviceUnavailableError
 from stepwell.backends.gpu.device import Action, Bytes, Command, GpuDevice, Stopwatch
 
@@ -32,6 +33,7 @@ class Compiled(NamedTuple):
     source: Source
     cubin: bytes
     """Shared with the other kernels of its batch."""
+    problem: Problem | None
 
 
 class CudaDevice(GpuDevice[Compiled]):
@@ -69,6 +71,7 @@ class CudaDevice(GpuDevice[Compiled]):
         self.activate()
         self.stream = call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
         self.sharing = Sharing(self)
+        self.substitutes = Substitutes(self)
         self.dead_graphs: list[tuple[Any, Any]] = []
         """The collector may run in the middle of any call, so it only lists what to destroy."""
         self._dead_modules: list[Any] = []
@@ -119,7 +122,8 @@ class CudaDevice(GpuDevice[Compiled]):
 
     def build_kernels(self, module: ModuleOp) -> list[Compiled]:
         sources = [print_kernel(op) for op in plan.kernels(module)]
-        return list(map(Compiled, sources, compile_kernels(sources, self.arch)))
+        problems = map(problem_of, plan.kernels(module))
+        return list(map(Compiled, sources, compile_kernels(sources, self.arch), problems))
 
     def load_kernels(self, kernels: list[Compiled]) -> Callable[[list[Command]], Action]:
         with self.lock:
@@ -133,7 +137,9 @@ class CudaDevice(GpuDevice[Compiled]):
                 self.synchronize()  # Their last launches may still be running.
             for handle in dead:
                 call(cu.cuModuleUnload, handle)
-            return partial(Batch, self, [self._function(*kernel) for kernel in kernels])
+            functions = [self._function(kernel.source, kernel.cubin) for kernel in kernels]
+            routines = self.substitutes.choose(functions, [kernel.problem for kernel in kernels])
+            return partial(Batch, self, functions, routines)
 
     def lap(self, name: str) -> AbstractContextManager[None]:
         """Times the work given inside, if a timing is in progress."""

@@ -22,6 +22,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, MemoryReadEffect, Pure
 from stepwell.dialects import alu
 from stepwell.dialects.builder import Value, emit, emit_all
 from stepwell.dialects.kernel.layout import Layout, Layouts
+from stepwell.dialects.kernel.product import PlainProduct, ProductParam
 from stepwell.dialects.kernel.schedule import Schedule, ScheduleParam
 from stepwell.dialects.op import Op, Signature, parse_operand, require
 from stepwell.dialects.params import Flag, Int, Ints, Name
@@ -70,8 +71,9 @@ class KernelOp(SymbolOp):
     - `tile`: the code of one of `grid` blocks, with loops over small tiles.
     - `thread`: the code of one of a block's `threads` threads, on scalars and vectors.
 
-    Two hints change no meaning: how many blocks should be `resident` on a processor, and which
-    arguments are worth having `prefetched` into the cache.
+    Three hints change no meaning: how many blocks should be `resident` on a processor, which
+    arguments are worth having `prefetched` into the cache, and the matrix `product` that is all
+    that the kernel computes.
 
     (C1) `form` is one of those, and `grid` and `threads` are positive.
     (C2) The arguments are buffers and i32 scalars.
@@ -84,6 +86,7 @@ class KernelOp(SymbolOp):
     schedule = prop_def(ScheduleParam, default_value=ScheduleParam(Schedule()))
     resident = prop_def(Int, default_value=Int(0))
     prefetched = prop_def(Ints, default_value=Ints(()))
+    product = prop_def(ProductParam, default_value=ProductParam(PlainProduct()))
     body = region_def("single_block")
     traits = traits_def(IsolatedFromAbove())
 

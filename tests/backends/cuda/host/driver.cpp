@@ -6,6 +6,7 @@
 #include <string.h>
 #include <time.h>
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,8 +22,10 @@ struct Copy {
   size_t width, height, depth;
 };
 struct Edge { unsigned char from_port, to_port, type, reserved[5]; };
-struct Node { Launch launch; std::vector<uint64_t> values; Copy copy; size_t position; };
-struct Graph { std::vector<Node*> nodes; size_t edges = 0; };
+using Calls = std::vector<std::function<void()>>;
+struct Node { Launch launch; std::vector<uint64_t> values; Copy copy; size_t position; Calls calls; };
+struct Graph { std::vector<Node*> nodes; size_t edges = 0; Calls calls; };
+struct Stream { Graph* captured; };
 using Executable = std::vector<Node>;
 
 static thread_local void* current;
@@ -44,7 +47,16 @@ static int set(Node& node, const Copy& copy) {
   return OK;
 }
 
+static int set(Node& node, const Graph& child) {
+  NEED(child.nodes.empty() && !child.calls.empty());
+  NEED(node.calls.empty() || node.calls.size() == child.calls.size());
+  node.calls = child.calls;
+  return OK;
+}
+
 static void run(Node& node) {
+  for (auto& call : node.calls) call();
+  if (!node.calls.empty()) return;
   if (!node.launch.function) return (void)memcpy(node.copy.to.device, node.copy.from.device, node.copy.width);
   std::vector<void*> arguments;
   for (auto& value : node.values) arguments.push_back(&value);
@@ -81,7 +93,7 @@ int cuDeviceGetAttribute(int* value, int attribute, int) {
 }
 int cuDevicePrimaryCtxRetain(void** out, int) { *out = &context; return OK; }
 int cuCtxSetCurrent(void* given) { NEED(given == &context); current = given; return OK; }
-int cuStreamCreate(void** stream, unsigned) { IN_CONTEXT; *stream = new int; return OK; }
+int cuStreamCreate(void** stream, unsigned) { IN_CONTEXT; *stream = new Stream{}; return OK; }
 int cuStreamSynchronize(void*) { IN_CONTEXT; return OK; }
 
 int cuMemAlloc(void** memory, size_t bytes) {
@@ -145,6 +157,18 @@ int cuGraphExecMemcpyNodeSetParams(Executable* executable, Node* node, Copy* cop
 int cuGraphLaunch(Executable* executable, void*) { IN_CONTEXT; for (Node& node : *executable) run(node); return OK; }
 int cuGraphExecDestroy(Executable* executable) { delete executable; return OK; }
 int cuGraphDestroy(Graph* graph) { for (Node* node : graph->nodes) delete node; delete graph; return OK; }
+
+// What another library launches is a call on the host, and a graph of those can be a child.
+int cuLaunchHostFunc(Stream* stream, void (*function)(void*), void* data) {
+  IN_CONTEXT;
+  if (stream->captured) stream->captured->calls.push_back([=] { function(data); });
+  else function(data);
+  return OK;
+}
+int cuStreamBeginCapture(Stream* stream, int) { NEED(!stream->captured); stream->captured = new Graph; return OK; }
+int cuStreamEndCapture(Stream* stream, Graph** graph) { NEED(*graph = stream->captured); *stream = {}; return OK; }
+int cuGraphAddChildGraphNode(Node** node, Graph* graph, void*, size_t, Graph* child) { return add(node, graph, child); }
+int cuGraphExecChildGraphNodeSetParams(Executable* executable, Node* node, Graph* child) { return set(executable->at(node->position), *child); }
 
 int cuEventCreate(timespec** event, unsigned) { IN_CONTEXT; *event = new timespec; return OK; }
 int cuEventRecord(timespec* event, void*) { return clock_gettime(CLOCK_MONOTONIC, event); }

@@ -43,6 +43,7 @@ def compile_for_host(text, arch):
 
 
 ctypes.CDLL(build((HERE / "driver.cpp").read_text(), "libcuda.so.1"))
+ctypes.CDLL(build((HERE / "cublas.cpp").read_text(), "libcublasLt.so.13"))
 compiler.compile_program = compile_for_host
 # The host cannot run the instructions that are inline PTX.
 runtime.for_arch = lambda arch: dataclasses.replace(for_arch(arch), instructions=frozenset())
