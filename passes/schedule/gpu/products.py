@@ -10,7 +10,7 @@ from stepwell.dialects.kernel.schedule import Factors, Schedule
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain, Factor
 from stepwell.passes.schedule.gpu import blocks, staging
-from stepwell.passes.schedule.gpu.blocks import Block
+from stepwell.passes.schedule.gpu.blocks import Choice
 from stepwell.passes.sizes import ceil_div, power_above
 
 
@@ -39,7 +39,7 @@ def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
     )
     for choice in blocks.ranked(problem, target):
         axes = (column, row) if choice.is_swapped else (row, column)
-        for schedule in _Plan(domain, target, choice.block, *axes).schedules():
+        for schedule in _Plan(domain, target, choice, *axes).schedules():
             if staging.shared_bytes(domain, schedule, target) <= target.shared_bytes:
                 yield replace(schedule, resident=choice.resident)
                 break
@@ -47,8 +47,10 @@ def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
 
 class _Plan:
     def __init__(
-        self, domain: Domain, target: Capabilities, block: Block, row: int, column: int
+        self, domain: Domain, target: Capabilities, choice: Choice, row: int, column: int
     ) -> None:
+        block = choice.block
+        self.spare = blocks.spare_registers(block.threads * choice.resident)
         self.domain, self.target, self.block, self.column = domain, target, block, column
         self.row, self.tiles = row, dict(zip((row, column), block.tiles, strict=True))
         self.sides: list[tuple[Factor, int, int]] = [
@@ -113,8 +115,12 @@ class _Plan:
             share = min(power_above(ceil_div(domain.extents[depth], block.teams)), held)
             vector = min(vectors.get(depth, 1), share)
             steps = ceil_div(domain.extents[depth], block.teams * share)
+            # Written out, a matrix can be loaded whole while the kernel before still runs.
+            size = min(load.itemsize for side, *_ in self.sides for load in side.loads)
+            words = steps * share * block.columns[1] * size // 4 * len(domain.products)
+            is_held = "prefetch" in self.target.instructions and words <= self.spare
             deep[depth] = Factors(
-                unroll=1 if block.depth else min(steps, 2),
+                unroll=1 if block.depth else steps if is_held else min(steps, 2),
                 subgroup=block.teams,
                 register=share // vector,
                 vector=vector,

@@ -108,9 +108,12 @@ class _Plan:
             if axes[axis].peel and words <= spare_registers(waves * threads):
                 axes[axis] = replace(axes[axis], unroll=steps)
                 resident = 2 if words <= spare_registers(2 * threads) else waves
-        return Schedule(
-            tuple(axes), minor=tuple(self.minor), resident=resident, backwards=is_backwards
-        )
+        minor = self.minor
+        if len(self.groups) > 1:
+            # Reductions along different axes share a team only if no other axis comes between.
+            first = min(map(minor.index, domain.reduced))
+            minor = minor[:first] + sorted(minor[first:], key=domain.parallel.__contains__)
+        return Schedule(tuple(axes), minor=tuple(minor), resident=resident, backwards=is_backwards)
 
 
 def widest_vector(domain: Domain, axis: int) -> int:
