@@ -134,7 +134,7 @@ def _wave(
                 "group": row.group,
                 "sizes": row.sizes,
                 "flops": workload.flops,
-                "bytes": workload.traffic * (2 if row.precision == "bf16" else 4),
+                "bytes": workload.traffic * (2 if workload.is_narrow else 4),
                 "results": {
                     worker.contender.label: [
                         _checked(way, expected, _tolerance(row, worker.contender))

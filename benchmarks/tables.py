@@ -55,6 +55,9 @@ TUNED = {
         Row("attention", "extra", w.attention, 8, 12, 1024, 64),
         Row("gpt-adam", "extra", w.gpt_adam, *_GPT),
         Row("decode", "extra", w.gpt_decode, *_GPT2),
+        Row("matmul-f16", "extra", w.matmul, 4096, 4096, 4096, precision="f16"),
+        Row("gelu-f16", "extra", w.gelu, 16384, 4096, precision="f16"),
+        Row("decode-f16", "extra", w.gpt_decode, *_GPT2, precision="f16"),
     ],
 }
 

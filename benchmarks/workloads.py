@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks import data
 from benchmarks.data import Integers, Normal, Tree, map_tree
 
-TOLERANCES = {"f32": 1e-4, "tf32": 1e-2, "bf16": 5e-2, "int8": 0.1}
+TOLERANCES = {"f32": 1e-4, "tf32": 1e-2, "f16": 5e-3, "bf16": 5e-2, "int8": 0.1}
 """The relative error above which a result is wrong, and its time does not count.
 
 In a quantised model, one rounding that goes the other way sets off more. Moving MiniLM's biases by
@@ -35,8 +35,12 @@ class Workload:
     """The elements that must be read and written, given where memory bounds the time."""
     precision: str = "f32"
 
+    @property
+    def is_narrow(self) -> bool:
+        return self.precision in ("f16", "bf16")
+
     def arrays(self) -> Tree:
-        return data.generate(self.inputs, bf16=self.precision == "bf16")
+        return data.generate(self.inputs, bf16=self.is_narrow)
 
 
 def matmul(m: int, k: int, n: int, batch: int = 0, transposed: str = "") -> Workload:

@@ -18,6 +18,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from stepwell.dialects import kernel
 from stepwell.dialects.nodes import ops_of
 from stepwell.dialects.op import is_pure
+from stepwell.dialects.params import Ints
 from stepwell.dialects.replay import functions
 from stepwell.dialects.types import type_of
 from stepwell.passes.base import TargetPass
@@ -39,8 +40,9 @@ class HoistLoads(TargetPass):
             waves = ceil_div(callee.grid.data, self.target.processors)
             words = spare_registers(callee.threads.data * max(waves, callee.resident.data))
             if callee.form.data == "thread" and words > 0:
-                early = constants if "prefetch" in self.target.instructions else ()
-                _hoist(callee.body.block, early, words)
+                overlaps = "prefetch" in self.target.instructions
+                _hoist(callee.body.block, constants if overlaps else (), words)
+                _drop_prefetches(callee)
 
 
 def _constant_arguments(module: ModuleOp) -> dict[kernel.KernelOp, set[SSAValue]]:
@@ -70,46 +72,63 @@ def _constant_arguments(module: ModuleOp) -> dict[kernel.KernelOp, set[SSAValue]
 
 
 def _hoist(block: Block, constants: Collection[SSAValue], words: int) -> None:
-    """Puts the loads of `constants` first, then `follow`, and then those from behind a barrier."""
+    """Puts the loads of `constants` ahead of `follow`, and others ahead of the first barrier."""
     ops = ops_of(block)
     free: dict[Operation, bool] = {}
-    """The ops that may move to the top, and whether they may go ahead of `follow` too."""
+    """The ops that may move up, and whether they may go ahead of `follow` too."""
     early: list[Operation] = []
     late: list[Operation] = []
     stored: set[SSAValue] = set()
-    has_waited = False
+    barrier: Operation | None = None
     for op in ops:
-        owners = _makers(op, block)
-        if op.regions:
-            stored.update(x.buffer for x in op.walk() if isinstance(x, kernel.StoreOp))
-            waits = any(isinstance(inner, kernel.BarrierOp) for inner in op.walk())
-            if waits and isinstance(op, scf.IfOp):
+        inside, makers = list(op.walk()) if op.regions else [op], _makers(op, block)
+        is_untouched = stored.isdisjoint(x for inner in inside for x in inner.operands)
+        stored.update(x.buffer for x in inside if isinstance(x, kernel.StoreOp))
+        if any(isinstance(x, kernel.BarrierOp) for x in inside):
+            if isinstance(op, scf.ForOp):
+                break  # A pipeline has better uses for its registers.
+            if isinstance(op, scf.IfOp) and is_untouched:  # As each member of a merged launch is.
                 _hoist(op.true_region.block, (), words)
-            has_waited |= waits
-        elif isinstance(op, kernel.StoreOp):
-            stored.add(op.buffer)
-        elif isinstance(op, kernel.BarrierOp):
-            has_waited = True
-        elif all(owner in free for owner in owners):
-            is_early = all(free[owner] for owner in owners)
-            if is_pure(type(op)) or isinstance(op, kernel.SharedOp):
-                free[op] = is_early
-            elif isinstance(op, kernel.CopyAsyncOp):
-                early += [op] if is_early and op.source in constants and not has_waited else []
-            elif isinstance(op, kernel.LoadOp) and isinstance(op.buffer, BlockArgument):
-                is_early = is_early and op.buffer in constants
-                size = ceil_div(type_of(op.result).size * type_of(op.buffer).dtype.itemsize, 4)
-                size *= is_early or has_waited
-                if op.buffer not in stored and size <= words:
-                    free[op], words = is_early, words - size
-                    (early if is_early else late if has_waited else []).append(op)
-    if not early and not late:
-        return
-    first, second = _with_inputs(early, block), _with_inputs(late, block)
-    front = [block.detach_op(op) for op in ops if op in first]
-    front += [kernel.FollowOp.create()] if early else []
-    front += [block.detach_op(op) for op in ops if op in second and op not in first]
-    block.insert_ops_before(front, ops_of(block)[0])
+            barrier = barrier or op
+        if op.regions or not all(maker in free for maker in makers):
+            continue
+        is_early = all(free[maker] for maker in makers)
+        if is_pure(type(op)) or isinstance(op, kernel.SharedOp):
+            free[op] = is_early
+        elif isinstance(op, kernel.CopyAsyncOp):
+            if is_early and op.source in constants and barrier is None:
+                early.append(op)
+        elif _reads_argument(op) and op.operands[0] not in stored:
+            is_early = is_early and op.operands[0] in constants
+            if not is_early and barrier is None:
+                free[op] = False
+            elif (size := _words(op)) <= words:
+                free[op], words = is_early, words - size
+                (early if is_early else late).append(op)
+    if barrier and late:
+        needed, behind = _with_inputs(late, block), ops[ops.index(barrier) :]
+        block.insert_ops_before([block.detach_op(op) for op in behind if op in needed], barrier)
+    if early:
+        needed = _with_inputs(early, block)
+        front = [block.detach_op(op) for op in ops if op in needed]
+        block.insert_ops_before([*front, kernel.FollowOp.create()], ops_of(block)[0])
+
+
+def _reads_argument(op: Operation) -> bool:
+    return isinstance(op, kernel.LoadOp) and isinstance(op.buffer, BlockArgument)
+
+
+def _words(load: Operation) -> int:
+    return ceil_div(type_of(load.results[0]).size * type_of(load.operands[0]).dtype.itemsize, 4)
+
+
+def _drop_prefetches(callee: kernel.KernelOp) -> None:
+    """What is loaded ahead of `follow` needs none."""
+    ops, arguments = ops_of(callee.body.block), callee.body.block.args
+    follow = next((i for i, op in enumerate(ops) if isinstance(op, kernel.FollowOp)), 0)
+    ahead = set(ops[:follow])
+    late = {x.index for x in arguments if any(use.operation not in ahead for use in x.uses)}
+    callee.prefetched = Ints(tuple(i for i in callee.prefetched.data if i in late))
 
 
 def _with_inputs(ops: list[Operation], block: Block) -> set[Operation]:

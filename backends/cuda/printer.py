@@ -86,12 +86,12 @@ class _Printer(MatrixPrinter, BoxPrinter):
             self.line("extern __shared__ __align__(1024) u8 shared[];")
         elif self.shared_bytes:
             self.line(f"__shared__ __align__({self.alignment}) u8 shared[{self.shared_bytes}];")
+        self.line(f"begin({', '.join(self[x] for x in self.buffers)});")
         for argument in self.buffers:
             if self.kernel.body.block.args.index(argument) in self.kernel.prefetched.data:
                 self.line(f"prefetch({self[argument]}, {type_of(argument).nbytes}, {grid});")
         for each in self.maps.values():
             self.line(f"prefetch({each});")
-        self.line(f"escape({', '.join(self[x] for x in self.buffers)});")
         if not any(isinstance(op, kernel.FollowOp) for op in self.kernel.body.ops):
             self.line(_FOLLOW)
         self.region(self.kernel.body)

@@ -69,10 +69,12 @@ __device__ __forceinline__ f32 exp2_f32(f32 x) {
 #endif
 }
 
-// Unless its address escapes, an input counts as constant and may be read at any time.
+// Lets the next kernel start up. Unless its address escapes, an input counts as constant, and the
+// compiler may read it ahead of `follow_previous_kernel`.
 template <typename... T>
-__device__ __forceinline__ void escape(T*... buffers) {
+__device__ __forceinline__ void begin(T*... buffers) {
 #if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
   ([](const void* buffer) { asm volatile("" :: "l"(buffer) : "memory"); }(buffers), ...);
 #endif
 }
@@ -87,11 +89,10 @@ __device__ __forceinline__ void prefetch(const void* buffer, u32 bytes, u32 bloc
 #endif
 }
 
-// Waits for the kernel before, which may still be running, and lets the next one start up.
+// Waits for the kernel before, which may still be running, and so for all that it waits for.
 __device__ __forceinline__ void follow_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 """

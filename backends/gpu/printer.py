@@ -56,7 +56,7 @@ class KernelPrinter(ABC):
         self.counts: Counter[str] = Counter()
         self.table = self.handlers()
         arguments = op.body.block.args
-        self.buffers = [x for x in arguments if type_of(x).kind is Kind.BUFFER]
+        self.buffers: list[SSAValue] = [x for x in arguments if type_of(x).kind is Kind.BUFFER]
         self.scalars = [x for x in arguments if type_of(x).kind is Kind.SCALAR]
         for prefix, values in (("b", self.buffers), ("n", self.scalars)):
             self.pieces |= {value: [self.fresh(prefix)] for value in values}

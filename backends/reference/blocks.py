@@ -116,7 +116,7 @@ class Blocks:
 
     def converge(self, op: Operation) -> Array:
         """Which blocks reach an op that takes all their threads."""
-        arrived: Array = self.active.any(axis=1, keepdims=True)
+        arrived = np.asarray(self.active.any(axis=1, keepdims=True))
         if (absent := arrived & ~self.active).any():
             self.fault(
                 op, f"divergent {op.name.partition('.')[2]}: {self.first(absent)} does not reach it"

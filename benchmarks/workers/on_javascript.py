@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks import data, programs
 from benchmarks.data import Tree
-from benchmarks.workers.protocol import Job, read_job
+from benchmarks.workers.protocol import Job, read_job, serve
 from benchmarks.workloads import Workload
 
 SCRIPTS = Path(__file__).parents[1] / "js"
@@ -74,6 +74,8 @@ def in_chromium(folder: Path, task: Job) -> None:
 
 def main() -> None:
     job, workload = read_job()
+    if workload.is_narrow:  # Dawn offers no f16 on NVIDIA's cards.
+        return serve(lambda *_: {})
     folder, arrays = Path(job["folder"]), workload.arrays()
     task = {
         **job,

@@ -64,7 +64,7 @@ def prepare(job: Job, workload: Workload, program: Callable[..., str]) -> Way:
 
 
 def ways(job: Job, workload: Workload) -> dict[str, Any]:
-    programs = WAYS.get(workload.program, [])
+    programs = [] if workload.is_narrow else WAYS.get(workload.program, [])
     return {program.__name__: partial(prepare, job, workload, program) for program in programs}
 
 

@@ -16,7 +16,8 @@ from benchmarks.programs import Module
 from benchmarks.workers.protocol import Way
 from benchmarks.workloads import Workload
 
-_PRECISIONS = {"f32": "highest", "tf32": "tensorfloat32", "bf16": None, "int8": "highest"}
+_PRECISIONS = {"f32": "highest", "tf32": "tensorfloat32", "int8": "highest"}
+_NARROW = {"f16": np.float16, "bf16": ml_dtypes.bfloat16}
 
 
 def _program(m: Module, workload: Workload) -> Callable[..., Tree]:
@@ -31,7 +32,7 @@ def function_of(m: Module, workload: Workload, **options: Any) -> Callable[..., 
     program = _program(m, workload)
 
     def function(*arguments: Tree) -> Tree:
-        with m.default_matmul_precision(_PRECISIONS[workload.precision]):
+        with m.default_matmul_precision(_PRECISIONS.get(workload.precision)):
             return program(*arguments, **options)
 
     return m.jit(function, donate_argnums=(0,) if workload.has_state else ())
@@ -49,8 +50,8 @@ def lower_abstractly(m: Module, workload: Workload) -> Any:
 
 def way_of(m: Module, workload: Workload, **options: Any) -> Way:
     def upload(array: Any) -> Any:
-        is_narrow = workload.precision == "bf16" and array.dtype == np.float32
-        return m.device_put(array.astype(ml_dtypes.bfloat16) if is_narrow else array)
+        is_narrow = workload.is_narrow and array.dtype == np.float32
+        return m.device_put(array.astype(_NARROW[workload.precision]) if is_narrow else array)
 
     arguments = m.block_until_ready(data.map_tree(upload, workload.arrays()))
     function = function_of(m, workload, **options)

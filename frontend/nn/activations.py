@@ -8,6 +8,7 @@ from stepwell.frontend import lax
 from stepwell.frontend import numpy as jnp
 from stepwell.frontend.array import Array
 from stepwell.frontend.dispatch import operation
+from stepwell.frontend.dtypes import accumulator
 from stepwell.frontend.numpy import where
 from stepwell.frontend.promotion import as_axis, promote_inexact
 
@@ -68,6 +69,9 @@ def selu(x: Array) -> Array:
 def gelu(x: Array, approximate: bool = True) -> Array:
     """`x` times the normal distribution function of `x`, or its usual approximation by `tanh`."""
     (x,) = promote_inexact(x)
+    if (wide := accumulator(x.dtype)) != x.dtype:
+        # Rounding each step to 16 bits would cost more than the function.
+        return gelu(x.astype(wide), approximate).astype(x.dtype)
     if not approximate:
         return 0.5 * x * lax.erfc(x * -math.sqrt(0.5))
     # (1 + tanh(u)) / 2 is sigmoid(2u), which costs less and does not cancel in the left tail.

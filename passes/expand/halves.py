@@ -15,8 +15,10 @@ from stepwell.passes.expand.floats import (
     unsigned,
 )
 
-# As the bits of an f32: where f16's normal numbers begin, where they end, and the change of bias.
-_F16_NORMAL, _F16_OVERFLOW, _REBIAS = (exponent + 127 << 23 for exponent in (-14, 16, -15))
+# As the bits of an f32: where f16's normal numbers begin, and the change of bias.
+_F16_NORMAL, _REBIAS = (exponent + 127 << 23 for exponent in (-14, -15))
+_F16_OVERFLOW = 65520.0
+"""The least number that rounds to infinity."""
 _INFINITY, _QUIET = 0x7F800000, 0x00400000
 
 
@@ -42,14 +44,10 @@ def rounded(target: Capabilities, x: Value, dtype: DType) -> Value:
         return decode(target, _narrowed(x, zero, dtype), dtype)
     if dtype == BF16:
         return as_float(_bf16_carried(x) & -1 << 16)
-    size = magnitude(x)
-    normal = _carried(size, 13) & -1 << 13
-    normal = alu.select(normal < _F16_OVERFLOW, normal, _INFINITY)
-    denormal = signed(alu.round_(abs(x) * 2.0**24) * 2.0**-24)
-    bits = alu.select(
-        is_nan(x), _INFINITY | _QUIET, alu.select(size < _F16_NORMAL, denormal, normal)
-    )
-    return signed_like(as_float(bits), x)
+    # In units of its last digit, an f16 is an integer. Drivers fold the shorter `x + c - c` away.
+    unit = alu.max_(signed(x) & _INFINITY, _F16_NORMAL) - (10 << 23)
+    digits = alu.round_(x * as_float((254 << 23) - unit))
+    return digits * as_float(alu.select(abs(x) < _F16_OVERFLOW, unit, _INFINITY))
 
 
 def unrounded(x: Value, dtype: DType) -> Value:

@@ -217,7 +217,7 @@ class KernelWriter:
     def _choose(self, conditions: tuple[Expr, ...], x: Value, otherwise: Value) -> Value:
         mask = self._test(conditions)
         is_zero = otherwise.constant is not None and not any(otherwise.constant.tobytes())
-        if is_zero and isinstance(x.op, kernel.LoadOp) and x.operands[-1] is mask:
+        if is_zero and any(x is loaded for key, loaded in self.loads.items() if key[-1] is mask):
             return x
         return alu.select(mask, x, otherwise)
 

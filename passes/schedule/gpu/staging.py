@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from stepwell.dialects import kernel
 from stepwell.dialects.kernel.schedule import Epilogue, Factors, Schedule, Stage
-from stepwell.dialects.types import BOOL, F16, U16, U32, DType, type_of
+from stepwell.dialects.types import BOOL, U16, U32, DType, type_of
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain, Factor, Product
 from stepwell.passes.schedule.gpu.windows import window
@@ -128,11 +128,9 @@ def _patches(sizes: dict[int, int], threads: int) -> dict[int, Factors]:
 
 
 def kept_as(value: SSAValue, stage: Stage) -> DType:
-    """The element type of a stage's memory. What is loaded from a buffer of f16 stays f16."""
+    """The element type of a stage's memory."""
     if stage.narrow:
         return U16
-    if isinstance(value.owner, kernel.LoadOp) and type_of(value.owner.buffer).dtype == F16:
-        return F16
     dtype = type_of(value).dtype
     return U32 if dtype == BOOL else dtype
 

@@ -48,6 +48,8 @@ class _Plan:
         share_operands(domain, self.axes, self.inner)
         self.parallel = [axis for axis in self.minor if axis in domain.parallel]
         self.groups = {op.axes.data for op in domain.reductions}
+        self.itemsize = max(domain.accesses, key=lambda x: domain.size(x.axes)).itemsize
+        """That of the largest array."""
         self.results = self.tiles(self.parallel)
         self.length = max(map(self.tiles, self.groups), default=1)
 
@@ -82,7 +84,11 @@ class _Plan:
         threads, shortage = min(_THREADS, self.target.max_threads), self.shortage(8 * _THREADS)
         vector = self.axes[self.inner].vector
         beside = 32 if self.results >= 48 * self.target.processors else 32 // vector
-        if shortage > 4 * threads and vector > 1:
+        if self.domain.products and vector > 1 and beside < 32:
+            # Whole lines of the cache, unless sectors are needed to occupy half the processors.
+            line = 128 // (vector * self.itemsize)
+            beside = max(min(line, power_below(2 * self.results // self.target.processors)), 2)
+        elif shortage > 4 * threads and vector > 1:
             beside, is_long = beside // 2, self.length >= 2 * threads
             threads = min(threads << is_long, self.target.max_threads)
         beside = min(beside, power_above(self.tiles([self.inner])))
@@ -102,9 +108,9 @@ class _Plan:
         resident = 2 if waves <= 2 and threads <= 512 else 0
         if len(domain.reduced) == 1 and domain.products and "prefetch" in self.target.instructions:
             # Written out, a matrix can be loaded whole while the kernel before still runs.
-            (axis,), size = domain.reduced, min(x.itemsize for x in domain.accesses)
+            (axis,) = domain.reduced
             steps = ceil_div(domain.extents[axis], axes[axis].tile)
-            words = steps * self.axes[self.inner].vector * size // 4
+            words = steps * self.axes[self.inner].vector * self.itemsize // 4
             if axes[axis].peel and words <= spare_registers(waves * threads):
                 axes[axis] = replace(axes[axis], unroll=steps)
                 resident = 2 if words <= spare_registers(2 * threads) else waves

@@ -248,3 +248,40 @@ def test_two_witnesses_find_what_comparing_all_pairs_does(trace):
         if expected:
             return
         epochs[list(barriers)] += 1
+
+
+BOX = """
+    %tile = kernel.shared swizzled=true : memref<64xi32>
+    %signals = kernel.shared : memref<1xui64>
+    %four = alu.constant 4 : i32
+    kernel.arm %signals boxes={boxes}
+    kernel.copy_box %tile, %zero, %a, %four, %signals, %zero, %block, %{column} \
+        extents=[2, 7] stride=8 height=2
+    {barrier}
+    {wait}
+    %at = kernel.index %t -> (floordiv(%t, 2) * 32 + mod(%t, 2) * 3) : i32
+    %x = kernel.load %tile[%at] : i32
+    kernel.store %b[%g], %x
+"""
+
+
+def box(boxes=1, column="four", barrier=True, wait=True):
+    """The corners of a box that starts in each block's own row, and crosses the matrix's edges."""
+    barrier, wait = "kernel.barrier" * barrier, "kernel.await_boxes %signals, %zero, %zero" * wait
+    body = BOX.format(boxes=boxes, column=column, barrier=barrier, wait=wait)
+    threads(body, np.arange(20, dtype=np.int32), corners := ints(8))
+    return corners.tolist()
+
+
+def test_a_box_has_zeros_past_the_edges_and_nothing_before_it_is_awaited():
+    assert box() == [8, 0, 16, 0, 16, 0, 0, 0]
+    assert box(wait=False) == [-1] * 8
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [({"boxes": 2}, "do not end"), ({"column": "one"}, "misaligned"), ({"barrier": False}, "race")],
+)
+def test_the_faults_of_a_bulk_copy(mistake, message):
+    with pytest.raises(KernelFault, match=message):
+        box(**mistake)

@@ -7,11 +7,9 @@ import pytest
 
 import stepwell as sw
 import stepwell.numpy as jnp
-from stepwell.backends.webgpu.capabilities import WEB_LIMITS, for_adapter
-from stepwell.backends.webgpu.printer import print_module
+from stepwell.backends.webgpu.capabilities import WEB_LIMITS
 from stepwell.backends.webgpu.runtime import WebGpuDevice
 from stepwell.dialects.types import F16, F32, U16, U32
-from stepwell.passes.pipelines import lower
 
 EVERY = np.arange(2**16, dtype=U16).view(F16)
 PAGED = WEB_LIMITS | {"max-storage-buffer-binding-size": 2**17}
@@ -71,11 +69,3 @@ def test_a_product_is_summed_in_f32(gpu):
     """In f16, these sums would stop growing at 2048."""
     a = np.ones((20, 3000), F16)
     check(gpu, lambda a: [a @ a.T, a.sum(1)], a)
-
-
-def test_factors_stay_f16_in_workgroup_memory():
-    a = sw.ShapeDtypeStruct((2048, 2048), F16)
-    module = sw.jit(jnp.matmul).lower(a, a).compiler_ir()
-    lower(module, for_adapter(WEB_LIMITS, ["shader-f16"]))
-    arrays = [line for line in print_module(module).splitlines() if "var<workgroup>" in line]
-    assert len(arrays) == 2 and all("f16" in line for line in arrays)

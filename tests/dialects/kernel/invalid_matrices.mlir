@@ -78,3 +78,35 @@ func.func @f(%m: memref<8xf32>, %i: i32) {
   kernel.copy_async %m, %i, %m, %i count=3 offsets=[0, 0]
   func.return
 }
+
+// -----
+
+func.func @f(%x: memref<64xf32>, %signals: memref<2xui64>, %i: i32) {
+  // expected-error @+1 {{(C1) cannot arm}}
+  kernel.arm %x boxes=1
+  func.return
+}
+
+// -----
+
+func.func @f(%x: memref<64xf32>, %signals: memref<2xui64>, %i: i32) {
+  // expected-error @+1 {{(C1) cannot copy}}
+  kernel.copy_box %x, %i, %x, %i, %x, %i, %i, %i extents=[2, 32] stride=32 height=2
+  func.return
+}
+
+// -----
+
+func.func @f(%x: memref<64xf32>, %signals: memref<2xui64>, %i: i32) {
+  // expected-error @+1 {{(C2) cannot take 2 rows}}
+  kernel.copy_box %x, %i, %x, %i, %signals, %i, %i, %i extents=[2, 30] stride=30 height=2
+  func.return
+}
+
+// -----
+
+func.func @f(%x: memref<64xf32>, %signals: memref<2xui64>, %i: i32) {
+  // expected-error @+1 {{(C1) cannot wait}}
+  kernel.await_boxes %x, %i, %i
+  func.return
+}

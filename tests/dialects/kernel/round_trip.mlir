@@ -51,6 +51,11 @@ builtin.module {
   ^bb0(%x: memref<4096xui16>, %i: i32):
     %shared = kernel.shared swizzled=true phase=1 : memref<4096xui16>
     kernel.copy_async %shared, %i, %x, %i count=8 offsets=[0, 8]
+    kernel.follow
+    %signals = kernel.shared : memref<2xui64>
+    kernel.arm %signals boxes=1
+    kernel.copy_box %shared, %i, %x, %i, %signals, %i, %i, %i extents=[60, 50] stride=64 height=64
+    kernel.await_boxes %signals, %i, %i
     kernel.commit_copies
     kernel.await_copies pending=1
     %a, %b, %c, %d = kernel.load_matrices %shared, %i transposed=true : ui32, ui32, ui32, ui32
