@@ -110,6 +110,10 @@ class Product:
         is_coarse = precision in kernel.FACTOR_STORAGE and type_of(self.op.total).dtype == F32
         return precision if is_coarse else None
 
+    def sides(self, axis: int) -> tuple[Factor, Factor]:
+        """The factor that has an axis of the result, and then the other one."""
+        return (self.lhs, self.rhs) if axis in self.lhs.axes else (self.rhs, self.lhs)
+
 
 class Domain:
     def __init__(self, op: kernel.KernelOp) -> None:

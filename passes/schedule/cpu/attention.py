@@ -48,7 +48,7 @@ def choose(domain: Domain, stream: int, target: Capabilities) -> Schedule:
 
     stages = {}
     for product in domain.products:
-        side = product.lhs if row in product.lhs.axes else product.rhs
+        side, _ = product.sides(row)
         stages[side.position] = kept(side.position, product.depth)
     stages |= {position: kept(position, stream) for position in early}
     room = target.shared_bytes - 4 * axes[row].tile * extents[stream] * len(stages)
@@ -63,7 +63,7 @@ def _packed_values(
     domain: Domain, axes: list[Factors], row: int, stream: int, room: int
 ) -> dict[int, Stage]:
     """Values that outgrow the cache as they lie are packed, once for all of a block's strips."""
-    sides = [x.rhs if row in x.lhs.axes else x.lhs for x in domain.products if x.depth == stream]
+    sides = [x.sides(row)[1] for x in domain.products if x.depth == stream]
     if len(sides) != 1 or len(domain.features) != 1:
         return {}
     (side,), (feature,) = sides, domain.features

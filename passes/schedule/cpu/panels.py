@@ -38,7 +38,7 @@ def propose(
     for is_usual in (True, False):
         stages = {}
         for each in domain.products:
-            left, right = (each.lhs, each.rhs) if row in each.lhs.axes else (each.rhs, each.lhs)
+            left, right = each.sides(row)
             if (kept > 1 and _is_awkward(left, each, row)) == is_usual:
                 stages[left.position] = packed(left, axes, row, each.depth, (each.depth,))
             stages[right.position] = packed(right, axes, column, each.depth, (column, each.depth))

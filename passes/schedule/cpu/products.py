@@ -55,7 +55,7 @@ def _outer_products(
     order += [axis for axis in (row, column) if axis is not None]
 
     product = domain.products[0]
-    right = product.lhs if column in product.lhs.axes else product.rhs
+    right, _ = product.sides(column)
     if rows <= _FEW_ROWS and len(domain.products) == 1 and right.is_contiguous(column):
         yield from _by_rows(domain, target, axes, order, product)
     packing: list[Schedule] = []
