@@ -112,12 +112,14 @@ def rebuild(region: Region, rule: Rule | None = None, values: Values | None = No
     return build(types, lambda *xs: replay(region, xs, rule, values), type(terminator))
 
 
+def known(x: SSAValue) -> Value:
+    """A value that is already in the block, for the array code that `build_before` runs."""
+    constant = x.owner if isinstance(x.owner, alu.ConstantOp) else None
+    return Value(x, type_of(x), current_depth(), constant)
+
+
 def build_before(op: Operation, make: Callable[..., Value | Sequence[Value]]) -> list[SSAValue]:
     """Runs array code on the operands of `op`, and puts the ops that it builds ahead of `op`."""
-
-    def known(x: SSAValue) -> Value:
-        constant = x.owner if isinstance(x.owner, alu.ConstantOp) else None
-        return Value(x, type_of(x), current_depth(), constant)
 
     def body() -> Sequence[Value]:
         made = make(*map(known, op.operands))

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from stepwell.dialects import alu, tensor
 from stepwell.dialects.builder import Value, emit
-from stepwell.dialects.replay import functions, rebuild, replace_body
+from stepwell.dialects.replay import functions, known, replace_op
 from stepwell.dialects.types import I32, U32, category, type_of
 from stepwell.passes import contractions
 from stepwell.passes.base import TargetPass
@@ -29,12 +31,14 @@ class PairFactors(TargetPass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op) if "multiply_pairs" in self.target.instructions else ():
-            if any(map(_should_pair, function.walk())):
-                replace_body(function, rebuild(function.body, _pair))
+            paired = cache(_paired)  # Products that share a factor share its words too.
+            for dot in [inner for inner in function.walk() if isinstance(inner, tensor.DotOp)]:
+                if _should_pair(dot):
+                    replace_op(dot, partial(_pair, dot, paired))
 
 
-def _should_pair(op: Operation) -> bool:
-    if not isinstance(op, tensor.DotOp) or type_of(op.lhs).dtype not in (I32, U32):
+def _should_pair(op: tensor.DotOp) -> bool:
+    if type_of(op.lhs).dtype not in (I32, U32):
         return False
     if op.precision.data == tensor.PAIRS or not is_direct(op):
         return False
@@ -60,19 +64,17 @@ def _magnitude(value: SSAValue, depth: int = 8) -> int:
     return 2**31
 
 
-def _pair(op: Operation, operands: list[Value]) -> Value | None:
-    if not _should_pair(op):
-        return None
-    assert isinstance(op, tensor.DotOp)
+def _pair(op: tensor.DotOp, paired: Callable[[SSAValue, int], Value], *operands: Value) -> Value:
     axes = op.lhs_contract.data, op.rhs_contract.data
     along = max(range(len(axes[0])), key=lambda i: operands[0].shape[axes[0][i]])
-    words = [_paired(x, own[along]) for x, own in zip(operands, axes, strict=True)]
+    words = [paired(x.ssa, own[along]) for x, own in zip(operands, axes, strict=True)]
     total = emit(tensor.DotOp, *words, **op.params | {"precision": tensor.PAIRS, "dtype": I32})
     return alu.bitcast(total, dtype=operands[0].dtype)
 
 
-def _paired(x: Value, axis: int) -> Value:
+def _paired(value: SSAValue, axis: int) -> Value:
     """Each element of an axis's first half with its match in the second, which keeps the layout."""
+    x = known(value)
     x = tensor.pad_axis(alu.bitcast(x, dtype=I32), 0, axis, 0, x.shape[axis] % 2)
     half = x.shape[axis] // 2
     low, high = (tensor.slice_axis(x, axis, start, start + half) for start in (0, half))
