@@ -54,6 +54,7 @@ TARGETS = {
         "wat",
         record="stepwell.backends.wasm.capabilities:WASM",
         printer="stepwell.backends.wasm.printer:print_module",
+        architectures="stepwell.backends.wasm.capabilities:for_arch",
     ),
     "webgpu": Target(
         "webgpu",

@@ -51,8 +51,8 @@ class Capabilities:
     """The buffer element types on which a combining store can be atomic."""
 
     instructions: frozenset[str] = frozenset()
-    """Which it has of `narrow` (with `widen`), `multiply_pairs`, `copy_async`, `prefetch`, `mma`
-    and `wgmma`."""
+    """Which it has of `narrow` (with `widen`), `multiply_pairs`, `multiply_quads`, `copy_async`,
+    `prefetch`, `mma` and `wgmma`."""
 
     # Buffers.
     max_buffers: int

@@ -18,6 +18,7 @@ from stepwell.passes.memory import PlanMemory
 from stepwell.passes.merge_launches import MergeLaunches
 from stepwell.passes.pairing import PairFactors
 from stepwell.passes.prefetch import Prefetch
+from stepwell.passes.quads import QuadFactors
 from stepwell.passes.repack import RepackFactors
 from stepwell.passes.schedule import ChooseSchedules
 from stepwell.passes.simplify import Simplify
@@ -34,6 +35,7 @@ def lowering(target: Capabilities) -> list[ModulePass]:
         Simplify(),
         Decompose(target),
         LegaliseTypes(target),
+        QuadFactors(target),
         PairFactors(target),
         RepackFactors(target),
         SplitReductions(target),

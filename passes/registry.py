@@ -20,6 +20,7 @@ from stepwell.passes.memory import PlanMemory
 from stepwell.passes.merge_launches import MergeLaunches
 from stepwell.passes.pairing import PairFactors
 from stepwell.passes.prefetch import Prefetch
+from stepwell.passes.quads import QuadFactors
 from stepwell.passes.repack import RepackFactors
 from stepwell.passes.schedule import ChooseSchedules
 from stepwell.passes.simplify import Cse, Dce, Simplify
@@ -45,6 +46,7 @@ PASSES: list[type[ModulePass]] = [
     PairFactors,
     PlanMemory,
     Prefetch,
+    QuadFactors,
     RepackFactors,
     Simplify,
     SplitReductions,

@@ -207,6 +207,10 @@ def _multiply_pairs(machine: Machine, op: Operation, lhs: Array, rhs: Array) -> 
     return total
 
 
+def _multiply_quads(machine: Machine, op: Operation, lhs: Array, rhs: Array, total: Array) -> Array:
+    return sum((x * y for x, y in tensors.factors(lhs, rhs, tensor.QUADS)), total)
+
+
 def _shuffle(machine: Machine, op: kernel.ShuffleOp, x: Array) -> Array:
     partners = machine.threads[0] ^ op.mask.data
     exists = partners < partners.size
@@ -233,6 +237,7 @@ MEANINGS: dict[type[Operation], Callable[..., Any]] = {
     kernel.ReduceOp: _reduce,
     kernel.ContractOp: _contract,
     kernel.MultiplyPairsOp: _multiply_pairs,
+    kernel.MultiplyQuadsOp: _multiply_quads,
     kernel.SupportOp: lambda machine, op, test: None,
     kernel.ThreadIdOp: lambda machine, op: machine.threads.astype(I32),
     kernel.BarrierOp: Machine.barrier,

@@ -13,7 +13,7 @@ from xdsl.ir import Operation, Region, SSAValue
 from stepwell.backends.device import CALLBACKS
 from stepwell.dialects import alu, tensor
 from stepwell.dialects.op import Op, yielded
-from stepwell.dialects.types import C128, F64, DType, Shape, category, type_of
+from stepwell.dialects.types import C128, F64, I8, I16, U8, DType, Shape, category, type_of
 
 Array: TypeAlias = NDArray[Any]
 Runner: TypeAlias = Callable[[Region, Sequence[Array]], list[Array]]
@@ -170,11 +170,15 @@ def _dot(lhs: Array, rhs: Array, *, dtype: DType, precision: str, **axes: Shape)
 
 
 def factors(lhs: Array, rhs: Array, precision: str) -> list[tuple[Array, Array]]:
-    """What a contraction multiplies: its operands, or else their low and their high halves."""
-    if precision != tensor.PAIRS:
+    """What a contraction multiplies: its operands, or else the matching parts of their words."""
+    if precision not in tensor.PACKED:
         return [(lhs, rhs)]
-    low = (x.astype(np.int16).astype(x.dtype) for x in (lhs, rhs))
-    return [(next(low), next(low)), (lhs >> 16, rhs >> 16)]
+    left, right = (I16, I16) if precision == tensor.PAIRS else (U8, I8)
+
+    def parts(x: Array, part: DType) -> list[Array]:
+        return [(x >> bit).astype(part).astype(x.dtype) for bit in range(0, 32, 8 * part.itemsize)]
+
+    return list(zip(parts(lhs, left), parts(rhs, right), strict=True))
 
 
 def _conv(x: Array, filters: Array, *, dtype: DType, precision: str, **lists: Shape) -> Array:

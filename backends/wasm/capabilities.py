@@ -28,3 +28,14 @@ WASM = Capabilities(
 
 V8 = replace(WASM, accumulators=12, unroll=2, defers_arithmetic=False)
 """For browsers and Node."""
+
+V8_VNNI = replace(V8, instructions=V8.instructions | {"multiply_quads"})
+"""For those whose relaxed dot product is that of x86's VNNI, as `probes.py` finds out."""
+
+_ARCHITECTURES = {"cranelift": WASM, "v8": V8, "v8_vnni": V8_VNNI}
+
+
+def for_arch(arch: str) -> Capabilities:
+    if arch not in _ARCHITECTURES:
+        raise ValueError(f"unknown Wasm arch {arch!r}; they are {', '.join(_ARCHITECTURES)}")
+    return _ARCHITECTURES[arch]

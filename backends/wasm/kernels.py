@@ -187,7 +187,9 @@ class KernelPrinter:
                 result = f"(result {spelling.value_type(type)})"
                 return f"(if {result} {self.texts[op.mask]} (then {text}) (else {self.zero(type)}))"
             case kernel.MultiplyPairsOp():
-                return self.fill(spelling.multiply_pairs(type), op.operands)
+                return self.fill(spelling.on_words(spelling.MULTIPLY_PAIRS, type), op.operands)
+            case kernel.MultiplyQuadsOp() if self.relaxed:
+                return self.fill(spelling.on_words(spelling.MULTIPLY_QUADS, type), op.operands)
             case kernel.BroadcastOp():
                 return self.pack([op.x] * type.size, type)
             case kernel.PackOp():

@@ -61,10 +61,17 @@ def shuffle(x: str, y: str, lanes: list[int]) -> str:
     return f"(i8x16.shuffle {picks} {x} {y})"
 
 
-def multiply_pairs(type: Type) -> str:
+MULTIPLY_PAIRS = "(i32x4.dot_i16x8_s {0} {1})"
+MULTIPLY_QUADS = "(i32x4.relaxed_dot_i8x16_i7x16_add_s {1} {0} {2})"
+"""Right only on an engine that passes the test in `probes.py`."""
+
+
+def on_words(template: str, type: Type) -> str:
+    """An instruction that only vectors of i32 have, for vectors or for scalars."""
     if type.kind is Kind.VECTOR:
-        return "(i32x4.dot_i16x8_s {0} {1})"
-    return "(i32x4.extract_lane 0 (i32x4.dot_i16x8_s (i32x4.splat {0}) (i32x4.splat {1})))"
+        return template
+    splats = (f"(i32x4.splat {{{i}}})" for i in range(template.count("{")))
+    return extract(template.format(*splats), 0, type.dtype)
 
 
 def load(stored: DType, type: Type, offset: str, address: str) -> str:

@@ -6,6 +6,8 @@ import { TYPES } from "./arrays.js";
 // Asking for Node's modules this way hides them from bundlers.
 export const node = (name) => globalThis.process?.getBuiltinModule?.(name);
 
+export const fromBase64 = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt());
+
 async function openStream(url) {
   if (url.protocol === "file:" && node("fs")) return (await node("fs").openAsBlob(url)).stream();
   // New weights have the name and the size of the old, so a cached copy is always revalidated.

@@ -29,6 +29,8 @@ export interface BaseModel {
   /** What the kernels in use rely on. */
   readonly features: {
     relaxedSimd: boolean;
+    /** Whether Wasm multiplies bytes four at a time, as x86's VNNI does. */
+    vnni: boolean;
     threads: number;
     subgroups: boolean;
     /** Whether WebGPU stores float16 as such. A model without float16 has no need to. */

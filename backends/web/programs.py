@@ -13,9 +13,9 @@ import wasmtime
 from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.backends import plan as plans
-from stepwell.backends.wasm import pool
-from stepwell.backends.wasm.capabilities import V8
-from stepwell.backends.wasm.printer import FRAME_HEADER, print_program
+from stepwell.backends.wasm import pool, probes
+from stepwell.backends.wasm.capabilities import V8, V8_VNNI
+from stepwell.backends.wasm.printer import FRAME_HEADER, Printed, print_program
 from stepwell.backends.webgpu.capabilities import WEB_LIMITS, for_adapter, in_software
 from stepwell.backends.webgpu.printer import Shader, print_kernel
 from stepwell.dialects import kernel
@@ -39,17 +39,34 @@ class Build(NamedTuple):
 
 
 def build_wasm(make_module: Callable[[], ModuleOp]) -> Build:
-    """A module for each mix of relaxed SIMD and threads that makes a difference, best first."""
-    module = make_module()
-    lower(module, V8)
-    modules, files = [], {}
-    for shared, relaxed in itertools.product((True, False), repeat=2):
-        printed = print_program(module, relaxed=relaxed, threads=shared)
-        if (shared and not printed.is_parallel) or (relaxed and ".relaxed_" not in printed.text):
-            continue
-        name = f"kernels{'-relaxed' * relaxed}{'-threads' * shared}.wasm"
-        modules.append({"file": name, "relaxed": relaxed, "shared": shared})
-        files[name] = _without_names(bytes(wasmtime.wat2wasm(printed.text)))
+    """A module for each kind of engine that makes a difference, the most special first.
+
+    A module's entry in the manifest says what it needs of an engine.
+    """
+    modules: list[dict[str, Any]] = []
+    files = {}
+    for target in (V8_VNNI, V8):
+        lower(module := make_module(), target)
+        has_quads = any(isinstance(op, kernel.MultiplyQuadsOp) for op in module.walk())
+        suffix = "-vnni" * has_quads
+        relaxations = [True] if has_quads else [True, False]
+        common = {"plans": f"wasm{suffix}.json"}
+        if has_quads:
+            common["probe"] = base64.b64encode(_assembled(probes.QUADS)).decode()
+        for shared, relaxed in itertools.product((True, False), relaxations):
+            printed = print_program(module, relaxed=relaxed, threads=shared)
+            if shared > printed.is_parallel or relaxed > (".relaxed_" in printed.text):
+                continue
+            name = f"kernels{suffix or '-relaxed' * relaxed}{'-threads' * shared}.wasm"
+            modules.append({"file": name, "relaxed": relaxed, "shared": shared} | common)
+            files[name] = _assembled(printed.text)
+        files[common["plans"]] = _wasm_plans(printed)
+        if not has_quads:
+            break  # The two records then give the same code.
+    return Build({"modules": modules}, files, ("wasm.js", "worker.js"))
+
+
+def _wasm_plans(printed: Printed) -> bytes:
     described = []
     for name, artifact in printed.functions.items():
         plan = artifact.plan
@@ -61,10 +78,9 @@ def build_wasm(make_module: Callable[[], ModuleOp]) -> Build:
         )
         frame_words = FRAME_HEADER + sum(map(len, words))
         described.append(_memories(artifact) | {"name": name, "frameWords": frame_words})
-    files["wasm.json"] = _json(
+    return _json(
         reservedBytes=pool.RESERVED_BYTES, scratchBytes=printed.scratch_bytes, functions=described
     )
-    return Build({"modules": modules, "plans": "wasm.json"}, files, ("wasm.js", "worker.js"))
 
 
 def build_webgpu(make_module: Callable[[], ModuleOp]) -> Build:
@@ -149,8 +165,9 @@ def _json(**fields: Any) -> bytes:
     return json.dumps(fields, separators=(",", ":")).encode()
 
 
-def _without_names(binary: bytes) -> bytes:
+def _assembled(text: str) -> bytes:
     """A Wasm module less its custom sections, where the name of every local would be kept."""
+    binary = bytes(wasmtime.wat2wasm(text))
     kept, position = [binary[:8]], 8
     while position < len(binary):
         end, size = position + 1, 0

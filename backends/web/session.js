@@ -5,6 +5,8 @@
 // an element; and `programs`: for each exported variant a plan with its `constants` and
 // `run(memories)`.
 
+import { fromBase64 } from "./files.js";
+
 const ignore = () => {};
 
 export class Session {
@@ -21,7 +23,7 @@ export class Session {
     this.programs = backend.programs.map((plan) => ({
       ...plan,
       constants: plan.constants.map((text) => {
-        const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt());
+        const bytes = fromBase64(text);
         const memory = this.take(bytes.length);
         backend.write(memory, bytes);
         return memory;

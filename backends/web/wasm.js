@@ -2,7 +2,7 @@
 // frame of addresses. backends/wasm/printer.py and pool.py define the protocol.
 
 import { TYPES } from "./arrays.js";
-import { node, readFile, readJson } from "./files.js";
+import { fromBase64, node, readFile, readJson } from "./files.js";
 
 const PAGE = 65536;
 const PROGRAM = 1;
@@ -12,6 +12,11 @@ const RELAXED_PROBE = Uint8Array.of(
   ...[0, 97, 115, 109, 1, 0, 0, 0, 1, 6, 1, 96, 1, 123, 1, 123, 3, 2, 1, 0],
   ...[10, 13, 1, 11, 0, 32, 0, 32, 0, 32, 0, 253, 133, 2, 11],
 );
+
+// A module that rests on one meaning of a relaxed instruction comes with a tiny one that tests it.
+function passes(probe) {
+  return new WebAssembly.Instance(new WebAssembly.Module(fromBase64(probe))).exports.test();
+}
 
 function startWorker(message) {
   const threads = !globalThis.Worker && node("worker_threads");
@@ -35,13 +40,14 @@ function countThreads(wanted) {
   return wanted ?? node("os")?.availableParallelism() ?? navigator.hardwareConcurrency;
 }
 
-export async function start({ modules, plans }, files, options) {
+export async function start({ modules }, files, options) {
   const allowed = {
     relaxed: WebAssembly.validate(RELAXED_PROBE),
     shared: countThreads(options.threads) > 1,
   };
-  const { file, relaxed, shared } = modules.find(
-    (m) => m.relaxed <= allowed.relaxed && m.shared <= allowed.shared,
+  const { file, plans, relaxed, shared, probe } = modules.find(
+    (m) =>
+      m.relaxed <= allowed.relaxed && m.shared <= allowed.shared && (!m.probe || passes(m.probe)),
   );
   const threads = shared ? countThreads(options.threads) : 1;
   const [module, { reservedBytes, scratchBytes, functions }] = await Promise.all([
@@ -78,7 +84,14 @@ export async function start({ modules, plans }, files, options) {
   const workers = scratch.slice(1).map((at) => startWorker([module, memory, PROGRAM, at]));
 
   return {
-    features: { relaxedSimd: relaxed, threads, subgroups: false, f16: false, software: false },
+    features: {
+      relaxedSimd: relaxed,
+      vnni: !!probe,
+      threads,
+      subgroups: false,
+      f16: false,
+      software: false,
+    },
     ready: Promise.all(workers.map((worker) => worker.started)),
     programs: functions.map((plan) => ({
       ...plan,

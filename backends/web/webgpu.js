@@ -225,7 +225,7 @@ export async function start({ variants }, files, { adapter }) {
 
   return {
     gpu,
-    features: { relaxedSimd: false, threads: 1, subgroups, f16, software },
+    features: { relaxedSimd: false, vnni: false, threads: 1, subgroups, f16, software },
     programs: functions.map((plan) => ({
       ...plan,
       run: (memories) =>

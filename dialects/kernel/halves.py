@@ -1,4 +1,4 @@
-"""Instructions on the 16-bit halves of words."""
+"""Instructions on the 16-bit halves and the bytes of words."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from stepwell.dialects.op import Op, require
 from stepwell.dialects.params import Name
 from stepwell.dialects.types import BF16, F16, F32, I32, U32, Type
 
-__all__ = ["HALVES", "MultiplyPairsOp", "NarrowOp", "WidenOp"]
+__all__ = ["HALVES", "MultiplyPairsOp", "MultiplyQuadsOp", "NarrowOp", "WidenOp"]
 
 HALVES = {"f16": F16, "bf16": BF16}
 
@@ -71,3 +71,24 @@ class MultiplyPairsOp(Op):
     def infer(lhs: Type, rhs: Type) -> Type:
         require(lhs.dtype == rhs.dtype == I32, "(C1) expected i32, got {} and {}", lhs, rhs)
         return alu.joined([lhs, rhs], I32)
+
+
+@irdl_op_definition
+class MultiplyQuadsOp(Op):
+    """`total` plus the products of the unsigned bytes of `lhs` with the signed bytes of `rhs`.
+
+    (C1) The operands are of i32.
+    """
+
+    name = "kernel.multiply_quads"
+    lhs = operand_def()
+    rhs = operand_def()
+    total = operand_def()
+    result = result_def()
+    traits = traits_def(Pure())
+
+    @staticmethod
+    def infer(lhs: Type, rhs: Type, total: Type) -> Type:
+        valid = lhs.dtype == rhs.dtype == total.dtype == I32
+        require(valid, "(C1) expected i32, got {}, {} and {}", lhs, rhs, total)
+        return alu.joined([lhs, rhs, total], I32)

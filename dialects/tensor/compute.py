@@ -24,8 +24,10 @@ from stepwell.dialects.tensor.movement import PadOp, TensorOp, WindowsOp
 from stepwell.dialects.types import I32, DType, Shape, Type, category, tensor
 
 __all__ = [
+    "PACKED",
     "PAIRS",
     "PRECISIONS",
+    "QUADS",
     "ConvOp",
     "CumulativeOp",
     "DotOp",
@@ -38,7 +40,9 @@ __all__ = [
 PRECISIONS = ("highest", "tf32", "bf16")
 """How far a contraction may round its f32 operands. A target may always do better."""
 
-PAIRS = "pairs"
+PAIRS, QUADS = "pairs", "quads"
+PACKED = (PAIRS, QUADS)
+"""The precisions at which an element is a word that holds several factors."""
 
 
 def free_axes(rank: int, *taken: Sequence[int]) -> Shape:
@@ -133,8 +137,9 @@ class DotOp(TensorOp):
     `lhs`, then those of `rhs`. Narrow floats accumulate in f32 and are rounded once.
 
     (C1) The operands have one numeric element type, and the result's is of the same category.
-    (C2) `precision` is one of `PRECISIONS`, or `pairs` where all the types are i32. Then each
-         element holds two i16, and the products of the low and of the high halves are summed.
+    (C2) `precision` is one of `PRECISIONS`, or `pairs` or `quads` where all the types are i32.
+         Then each element holds two i16, or four bytes that are unsigned in `lhs` and signed in
+         `rhs`, and the products of the matching parts are summed.
     (C3) Each operand's batch and contracted axes are distinct axes of it.
     (C4) Paired axes have equal sizes.
     """
@@ -161,8 +166,8 @@ class DotOp(TensorOp):
         precision: str,
         dtype: DType,
     ) -> Type:
-        is_paired = precision == PAIRS and lhs.dtype == dtype == I32
-        _check_product(lhs, rhs, dtype, "highest" if is_paired else precision)
+        is_packed = precision in PACKED and lhs.dtype == dtype == I32
+        _check_product(lhs, rhs, dtype, "highest" if is_packed else precision)
         checks.distinct_axes("C3", lhs_batch + lhs_contract, lhs.rank)
         checks.distinct_axes("C3", rhs_batch + rhs_contract, rhs.rank)
         for left, right in ((lhs_batch, rhs_batch), (lhs_contract, rhs_contract)):

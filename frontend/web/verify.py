@@ -75,7 +75,7 @@ def _reports(
 
 
 def _features(features: dict[str, Any]) -> Iterator[str]:
-    yield from (name for name in ("software", "subgroups", "f16") if features[name])
+    yield from (name for name in ("software", "subgroups", "f16", "vnni") if features[name])
     if features["relaxedSimd"]:
         yield "relaxed SIMD"
     if features["threads"] > 1:

@@ -58,7 +58,7 @@ def dot_of_transpose(again: Again, lhs: Value, rhs: Value, **params: Any) -> Val
 
 def transpose_of_dot(x: Value, perm: Shape) -> Value | None:
     """transpose(dot(x, y)) -> dot(y, x). Worthwhile only if nothing else needs the first dot."""
-    if not isinstance(op := x.op, tensor.DotOp):
+    if not isinstance(op := x.op, tensor.DotOp) or op.precision.data == tensor.QUADS:
         return None
     (lhs, rhs), batch = x.operands, len(op.lhs_batch.data)
     split = lhs.rank - len(op.lhs_contract.data)
@@ -97,7 +97,7 @@ def outer_product(
     contracted = axes["lhs_contract"]
     if any(lhs.shape[axis] != 1 for axis in contracted) or dtype.itemsize < lhs.dtype.itemsize:
         return None
-    if precision == tensor.PAIRS:
+    if precision in tensor.PACKED:
         return None
     lhs, rhs = (again(alu.convert(x, dtype=dtype)) for x in (lhs, rhs))
     x, y = factors(lhs, rhs, again, **axes)

@@ -203,6 +203,8 @@ class Reductions:
 def multiply_add(op: kernel.ContractOp, x: Value, y: Value, total: Value) -> Value:
     if op.precision.data == tensor.PAIRS:
         return emit(kernel.MultiplyPairsOp, x, y) + total
+    if op.precision.data == tensor.QUADS:
+        return emit(kernel.MultiplyQuadsOp, x, y, total)
     return alu.fma(x, y, total) if category(total.dtype) == "f" else x * y + total
 
 

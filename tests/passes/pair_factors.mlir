@@ -24,3 +24,17 @@ func.func @unsigned_halves_do_not_fit(%a: tensor<32x32xui16>) -> tensor<32x32xi3
   %1 = tensor.dot_general %0, %0 lhs_contract=[1] rhs_contract=[0] : tensor<32x32xi32>
   func.return %1 : tensor<32x32xi32>
 }
+
+// -----
+
+// CHECK-LABEL: @a_shared_factor_is_paired_once
+// CHECK:       %[[WORDS:.*]] = alu.or {{.*}} : tensor<32x16xi32>
+// CHECK:       tensor.dot_general %[[WORDS]], {{.*}} precision=pairs
+// CHECK:       tensor.dot_general %[[WORDS]], {{.*}} precision=pairs
+func.func @a_shared_factor_is_paired_once(%a: tensor<32x32xi16>, %b: tensor<32x48xi16>) -> (tensor<32x32xi32>, tensor<32x48xi32>) {
+  %0 = alu.convert %a : tensor<32x32xi32>
+  %1 = alu.convert %b : tensor<32x48xi32>
+  %2 = tensor.dot_general %0, %0 lhs_contract=[1] rhs_contract=[0] : tensor<32x32xi32>
+  %3 = tensor.dot_general %0, %1 lhs_contract=[1] rhs_contract=[0] : tensor<32x48xi32>
+  func.return %2, %3 : tensor<32x32xi32>, tensor<32x48xi32>
+}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from stepwell.dialects import kernel
+from stepwell.dialects import kernel, tensor
 from stepwell.dialects.kernel.schedule import Factors, Schedule
 from stepwell.dialects.types import category, type_of
 from stepwell.passes.capabilities import Capabilities
@@ -108,7 +108,8 @@ def _register_tile(
 ) -> tuple[int, int]:
     """The rows, and the vectors in each, that are accumulated in registers."""
     # Without a fused multiply-add, each product passes through a register of its own.
-    is_fused = category(type_of(domain.products[0].op.result).dtype) == "f"
+    op = domain.products[0].op
+    is_fused = category(type_of(op.result).dtype) == "f" or op.precision.data == tensor.QUADS
     budget = target.accumulators if is_fused else min(target.accumulators, 10)
     if vectors == 1:
         return even_share(rows, min(budget, 8)), 1

@@ -25,6 +25,14 @@ func.func @f(%x: f32) {
 
 // -----
 
+func.func @f(%x: i32, %total: f32) {
+  // expected-error @+1 {{(C1) expected i32}}
+  %0 = kernel.multiply_quads %x, %x, %total : i32
+  func.return
+}
+
+// -----
+
 func.func @f(%x: f32) {
   // expected-error @+1 {{(C1) expected a test}}
   kernel.support %x axis=0

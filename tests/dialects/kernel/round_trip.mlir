@@ -55,6 +55,7 @@ builtin.module {
     kernel.await_copies pending=1
     %a, %b, %c, %d = kernel.load_matrices %shared, %i transposed=true : ui32, ui32, ui32, ui32
     %products = kernel.multiply_pairs %i, %i : i32
+    %quads = kernel.multiply_quads %i, %i, %products : i32
     %wide = kernel.widen %a : f32
     %word = kernel.narrow %wide, %wide format=bf16 : ui32
     %zero = alu.constant 0.0 : vector<2xf32>

@@ -35,7 +35,7 @@ class Host:
         self.device = "webgpu" if name in ("webgpu", "software") else "wasm"
         self.has_threads = name in ("node", "isolated")
 
-    def __call__(self, directory, body):
+    def __call__(self, directory, body, *node_flags):
         script = SCRIPT % body
         if self.browser:
             isolated = self.name in ("isolated", "software")
@@ -44,7 +44,7 @@ class Host:
                     page.evaluate(AS_HARDWARE)
                 return json.loads(page.evaluate(script))
         done = subprocess.run(
-            [NODE, "--expose-gc", "--input-type=module"],
+            [NODE, "--expose-gc", "--input-type=module", *node_flags],
             input=f"console.log(await ({script})())",
             cwd=directory,
             capture_output=True,

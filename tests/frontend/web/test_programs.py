@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -15,6 +16,8 @@ import stepwell as sw
 import stepwell.numpy as jnp
 from stepwell import web
 from stepwell.frontend.web.verify import verify
+
+from ...small_products import PRODUCTS, arguments
 
 rng = np.random.default_rng(0)
 IMAGES, TARGETS = rng.normal(size=(32, 24)).astype("f4"), rng.normal(size=(32, 5)).astype("f4")
@@ -92,6 +95,29 @@ def test_inference_and_training_follow_python(host, network, training, is_old):
     assert features["software"] is (host.name == "software")
     assert features["subgroups"] is (host.name == "webgpu" and not is_old)
     assert features["relaxedSimd"] is (host.device == "wasm" and not is_old)
+
+
+@pytest.fixture(scope="session")
+def small_products(tmp_path_factory):
+    def run():
+        return [f(*map(jnp.asarray, arguments(name))) for name, (f, *_) in PRODUCTS.items()]
+
+    folder, functions = tmp_path_factory.mktemp("products"), {"run": web.Function(run)}
+    return web.export(folder, functions=functions, devices=["wasm"], record=False)
+
+
+@pytest.mark.parametrize("flag", ["--enable-avx-vnni", "--no-enable-avx-vnni"])
+def test_products_of_bytes_are_exact_whatever_the_relaxed_dot_means(node, small_products, flag):
+    """Without VNNI, V8 saturates the first sum of each product."""
+    body = """
+      const model = await load();
+      return [await model.run(), model.features.vnni];
+    """
+    results, is_used = node(small_products, body, flag)
+    for actual, (name, (function, *_)) in zip(results, PRODUCTS.items(), strict=True):
+        assert actual == function(*arguments(name)).ravel().tolist(), name
+    if (cpu := Path("/proc/cpuinfo")).exists():
+        assert is_used is (flag == "--enable-avx-vnni" and "avx_vnni" in cpu.read_text().split())
 
 
 def test_a_stencil_takes_one_dispatch_a_step_and_no_readback(host, stencil):
