@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from stepwell.passes import driver
+from stepwell.passes.arrange import ArrangeConstants
 from stepwell.passes.bufferise import Bufferise
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.decompose import Decompose
@@ -35,6 +36,7 @@ def lowering(target: Capabilities) -> list[ModulePass]:
         Simplify(),
         Decompose(target),
         LegaliseTypes(target),
+        ArrangeConstants(target),
         QuadFactors(target),
         PairFactors(target),
         RepackFactors(target),

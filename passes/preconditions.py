@@ -16,6 +16,7 @@ from stepwell.dialects import alu, kernel, tensor
 from stepwell.dialects.errors import OpError
 from stepwell.dialects.replay import functions
 from stepwell.dialects.types import Kind, type_of
+from stepwell.passes.arrange import ArrangeConstants
 from stepwell.passes.base import TargetPass
 from stepwell.passes.bufferise import Bufferise
 from stepwell.passes.decompose import Decompose
@@ -24,14 +25,15 @@ from stepwell.passes.inline import STEERING, Transform
 from stepwell.passes.legalise import LegaliseTypes
 from stepwell.passes.legalise.sweep import split_types
 from stepwell.passes.pairing import PairFactors
+from stepwell.passes.quads import QuadFactors
 from stepwell.passes.repack import RepackFactors
 from stepwell.passes.schedule.domain import Domain
 from stepwell.passes.split_reductions import SplitReductions
 from stepwell.passes.tiling import Tile, legality
 
 _ON_TENSORS = (
-    *(Transform, Decompose, LegaliseTypes),
-    *(PairFactors, RepackFactors, SplitReductions, Fuse, Bufferise),
+    *(Transform, Decompose, LegaliseTypes, ArrangeConstants),
+    *(QuadFactors, PairFactors, RepackFactors, SplitReductions, Fuse, Bufferise),
 )
 _DECOMPOSED = (tensor.ConvOp, tensor.CumulativeOp, tensor.ScanOp, tensor.SortOp)
 _FUSED = (

@@ -7,6 +7,7 @@ from functools import cache
 from xdsl.passes import ModulePass
 
 from stepwell.dialects.plugins import subclasses, with_plugins
+from stepwell.passes.arrange import ArrangeConstants
 from stepwell.passes.autodiff import Grad, Jvp
 from stepwell.passes.batching import Vmap
 from stepwell.passes.bufferise import Bufferise
@@ -29,6 +30,7 @@ from stepwell.passes.streaming import StreamSoftmax
 from stepwell.passes.tiling import Tile
 
 PASSES: list[type[ModulePass]] = [
+    ArrangeConstants,
     Bufferise,
     ChooseSchedules,
     Cse,

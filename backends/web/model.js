@@ -95,10 +95,12 @@ async function call(session, { name, variants }, args, keep) {
 }
 
 // Uploads a safetensors file. If it fails, nothing is kept.
-async function uploadTensors(session, take, leaves) {
+async function uploadTensors(session, take, leaves, arrange = (x) => x) {
   const memories = [];
   try {
-    await readTensors(take, leaves, (i, x) => (memories[i] = session.upload(x, leaves[i].dtype)));
+    await readTensors(take, leaves, (i, x) => {
+      memories[i] = session.upload(arrange(x, i), leaves[i].dtype);
+    });
     return memories;
   } catch (error) {
     session.release(memories);
@@ -211,9 +213,9 @@ export async function open(manifest, files, backends, options = {}) {
     const { start } = await backends[device]();
     backend = await start(manifest[device], files, { adapter, threads });
     const session = new Session(backend);
-    const uploads = parts.map(([, leaves], i) =>
-      readers[i] ? uploadTensors(session, readers[i], leaves) : [],
-    );
+    const upload = (i, arrange) =>
+      readers[i] ? uploadTensors(session, readers[i], parts[i][1], arrange) : [];
+    const uploads = [upload(0), upload(1, backend.arrange)];
     [session.state, session.captures] = await Promise.all([...uploads, backend.ready]);
     await backend.check();
     return assemble(manifest, session, device);

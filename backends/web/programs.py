@@ -21,6 +21,7 @@ from stepwell.backends.webgpu.printer import Shader, print_kernel
 from stepwell.dialects import kernel
 from stepwell.dialects.replay import functions
 from stepwell.dialects.types import F16
+from stepwell.passes.arrange import arrangements
 from stepwell.passes.legalise.sweep import element_types
 from stepwell.passes.pipelines import lower
 
@@ -60,13 +61,13 @@ def build_wasm(make_module: Callable[[], ModuleOp]) -> Build:
             name = f"kernels{suffix or '-relaxed' * relaxed}{'-threads' * shared}.wasm"
             modules.append({"file": name, "relaxed": relaxed, "shared": shared} | common)
             files[name] = _assembled(printed.text)
-        files[common["plans"]] = _wasm_plans(printed)
+        files[common["plans"]] = _wasm_plans(module, printed)
         if not has_quads:
             break  # The two records then give the same code.
     return Build({"modules": modules}, files, ("wasm.js", "worker.js"))
 
 
-def _wasm_plans(printed: Printed) -> bytes:
+def _wasm_plans(module: ModuleOp, printed: Printed) -> bytes:
     described = []
     for name, artifact in printed.functions.items():
         plan = artifact.plan
@@ -79,7 +80,10 @@ def _wasm_plans(printed: Printed) -> bytes:
         frame_words = FRAME_HEADER + sum(map(len, words))
         described.append(_memories(artifact) | {"name": name, "frameWords": frame_words})
     return _json(
-        reservedBytes=pool.RESERVED_BYTES, scratchBytes=printed.scratch_bytes, functions=described
+        reservedBytes=pool.RESERVED_BYTES,
+        scratchBytes=printed.scratch_bytes,
+        functions=described,
+        arrangements={x.constant: [x.shape, x.strides] for x in arrangements(module)},
     )
 
 

@@ -3,7 +3,8 @@
 // A back end has `create(bytes)`, `write(memory, array, dtype)`, `read(memories, leaves)`,
 // `flush()`, `check()`, `synchronize()` and `dispose()`; `width(dtype)`, the bytes in which it stores
 // an element; and `programs`: for each exported variant a plan with its `constants` and
-// `run(memories)`.
+// `run(memories)`. It may have `arrange(array, number)`, which lays out an array that functions
+// close over as its kernels read it.
 
 import { fromBase64 } from "./files.js";
 

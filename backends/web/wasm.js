@@ -18,6 +18,17 @@ function passes(probe) {
   return new WebAssembly.Instance(new WebAssembly.Module(fromBase64(probe))).exports.test();
 }
 
+// A copy of an array in the layout that dialects/kernel/arrangement.py describes.
+function arranged(array, [panels, depth, width], [across, down, along]) {
+  const copy = new array.constructor(panels * depth * width);
+  for (let at = 0, i = 0; i < panels; i++) {
+    for (let j = 0; j < depth; j++) {
+      for (let k = 0; k < width; k++) copy[at++] = array[i * across + j * down + k * along];
+    }
+  }
+  return copy;
+}
+
 function startWorker(message) {
   const threads = !globalThis.Worker && node("worker_threads");
   // Bundlers look for exactly the second form. Node's flags, such as --eval, are not passed on.
@@ -50,7 +61,7 @@ export async function start({ modules }, files, options) {
       m.relaxed <= allowed.relaxed && m.shared <= allowed.shared && (!m.probe || passes(m.probe)),
   );
   const threads = shared ? countThreads(options.threads) : 1;
-  const [module, { reservedBytes, scratchBytes, functions }] = await Promise.all([
+  const [module, { reservedBytes, scratchBytes, functions, arrangements }] = await Promise.all([
     readFile(files[file]).then((bytes) => WebAssembly.compile(bytes)),
     readJson(files[plans]),
   ]);
@@ -102,6 +113,7 @@ export async function start({ modules }, files, options) {
       },
     })),
     create,
+    arrange: (array, i) => (arrangements[i] ? arranged(array, ...arrangements[i]) : array),
     width: (dtype) => TYPES[dtype].BYTES_PER_ELEMENT,
     write({ address }, array) {
       const bytes = new Uint8Array(array.buffer, array.byteOffset, array.byteLength);

@@ -61,7 +61,8 @@ def export(
     overloads = _overloads(variants, signatures)
 
     def make_module() -> ModuleOp:
-        return ModuleOp([variant.host_function(f"f{n}") for n, variant in enumerate(variants)])
+        pairs = zip(variants, signatures, strict=True)
+        return ModuleOp([variant.host_function(signature) for variant, signature in pairs])
 
     with outside(-1), collector_paused():
         builds = {device: BUILDERS[device](make_module) for device in devices}

@@ -84,8 +84,10 @@ class Variant:
         """How many of the first results are the new state."""
         return self.state_leaves if self.source.updates_state else 0
 
-    def host_function(self, symbol: str) -> FuncOp:
-        op, first = function(symbol, clone(self.traced.region)), len(self.traced.captures)
+    def host_function(self, signature: Signature) -> FuncOp:
+        op = function(f"f{signature['program']}", clone(self.traced.region))
+        first = len(self.traced.captures)
+        op.attributes["constants"] = Ints(tuple(signature["captures"]))
         if self.updated_leaves:
             op.attributes["donated"] = Ints(tuple(range(first, first + self.updated_leaves)))
         return op

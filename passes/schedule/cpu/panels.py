@@ -41,8 +41,16 @@ def propose(
             left, right = each.sides(row)
             if (kept > 1 and _is_awkward(left, each, row)) == is_usual:
                 stages[left.position] = packed(left, axes, row, each.depth, (each.depth,))
-            stages[right.position] = packed(right, axes, column, each.depth, (column, each.depth))
+            if not is_packed(right, axes[column], column, each.depth):
+                span = column, each.depth
+                stages[right.position] = packed(right, axes, column, each.depth, span)
         yield Schedule(tuple(axes), tuple(order), (column,), "outer", tuple(stages.values()))
+
+
+def is_packed(side: Factor, factors: Factors, across: int, depth: int) -> bool:
+    """Whether memory already has a side in panels of one tile's width."""
+    is_dense = all(load.stride(depth) == factors.tile for load in side.loads)
+    return is_dense and side.cost == 0 and side.is_contiguous(across, factors.tile)
 
 
 def _is_awkward(side: Factor, product: Product, row: int) -> bool:

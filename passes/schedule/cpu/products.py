@@ -14,8 +14,8 @@ from stepwell.passes.schedule.cpu.chunks import LANES, chunk, lanes_along
 from stepwell.passes.schedule.domain import Domain, Product
 from stepwell.passes.sizes import ceil_div, even_share
 
-_FEW_ROWS = 32
-_FIRST_LEVEL_BYTES = 2**15
+FEW_ROWS = 32
+FIRST_LEVEL_BYTES = 2**15
 
 
 def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
@@ -56,14 +56,14 @@ def _outer_products(
 
     product = domain.products[0]
     right, _ = product.sides(column)
-    if rows <= _FEW_ROWS and len(domain.products) == 1 and right.is_contiguous(column):
+    if rows <= FEW_ROWS and len(domain.products) == 1 and right.is_contiguous(column):
         yield from _by_rows(domain, target, axes, order, product)
     packing: list[Schedule] = []
     if row is not None and rows > tall:
         packing += panels.propose(domain, target, axes, order, row, column)
     axes[column] = replace(axes[column], peel=True)
     in_place = Schedule(tuple(chunk(domain, target, axes, order)), tuple(order), (column,), "outer")
-    is_near = 4 * domain.size([column, product.depth]) <= _FIRST_LEVEL_BYTES
+    is_near = 4 * domain.size([column, product.depth]) <= FIRST_LEVEL_BYTES
     is_ready = right.is_contiguous(column) and not windows.width(product)
     is_ready &= all(x.lhs.cost == x.rhs.cost == 0 for x in domain.products)
     yield from [in_place, *packing] if is_near and is_ready else [*packing, in_place]

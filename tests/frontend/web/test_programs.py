@@ -120,6 +120,28 @@ def test_products_of_bytes_are_exact_whatever_the_relaxed_dot_means(node, small_
         assert is_used is (flag == "--enable-avx-vnni" and "avx_vnni" in cpu.read_text().split())
 
 
+def test_constants_that_are_arranged_give_the_same_products(host, tmp_path):
+    """Whole numbers make the sums exact. Only the first two matrices have no other use."""
+    x, plain, transposed, tied, square = (
+        rng.integers(-4, 5, shape).astype("f4")
+        for shape in [(41, 131), (131, 77), (90, 131), (131, 80), (131, 131)]
+    )
+
+    def products(x, array=jnp.asarray):
+        both = x @ array(square) + x @ array(square).T
+        return [x @ array(plain), x @ array(transposed).T, x @ array(tied), array(tied)[3], both]
+
+    functions = {"run": [web.Function(products, x), web.Function(products, x[:35])]}
+    web.export(tmp_path, functions=functions, record=False)
+    assert len(json.loads((tmp_path / "wasm.json").read_text())["arrangements"]) == 2
+    body = f"""
+      const model = await load(), x = {literal(x)};
+      return [await model.run(x), await model.run(x.subarray(0, {x[:35].size}))];
+    """
+    for actual, rows in zip(host(tmp_path, body), (x, x[:35]), strict=True):
+        assert actual == [y.ravel().tolist() for y in products(rows, np.asarray)]
+
+
 def test_a_stencil_takes_one_dispatch_a_step_and_no_readback(host, stencil):
     body = """
       const model = await load(), counts = {};
