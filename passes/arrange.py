@@ -24,7 +24,8 @@ from stepwell.dialects.types import F32, Shape, Type, type_of
 from stepwell.passes import contractions
 from stepwell.passes.base import TargetPass
 from stepwell.passes.schedule.cpu.chunks import LANES
-from stepwell.passes.schedule.cpu.products import FEW_ROWS, FIRST_LEVEL_BYTES
+from stepwell.passes.schedule.cpu.panels import FIRST_LEVEL_BYTES
+from stepwell.passes.schedule.cpu.products import FEW_ROWS
 from stepwell.passes.sizes import ceil_div
 
 _WIDTH = 2 * LANES

@@ -12,6 +12,7 @@ from stepwell.passes.schedule.cpu.chunks import LANES, chunk_count
 from stepwell.passes.schedule.domain import Domain, Factor, Product
 from stepwell.passes.sizes import ceil_div, even_share, round_up
 
+FIRST_LEVEL_BYTES = 2**15
 PANEL_BYTES = 2**18
 """Packed columns of a product's right side stay in the second-level cache."""
 
@@ -35,6 +36,11 @@ def propose(
     parts = min(ceil_div(chunks, ceil_div(panels, kept)), ceil_div(extents[row], 128))
     axes[column] = replace(axes[column], serial=kept)
     axes[row] = replace(axes[row], serial=ceil_div(strips, parts))
+    for each in domain.products:
+        is_long = 4 * axes[column].tile * extents[each.depth] > FIRST_LEVEL_BYTES
+        if is_long and is_packed(each.sides(column)[0], axes[column], column, each.depth):
+            # The first strip waits for memory, which delivers several streams faster than one.
+            axes[each.depth] = Factors(unroll=max(target.unroll, 4), streams=4, peel=True)
     for is_usual in (True, False):
         stages = {}
         for each in domain.products:
@@ -60,7 +66,8 @@ def _is_awkward(side: Factor, product: Product, row: int) -> bool:
     """
     strides = [load.stride(product.depth) for load in side.loads]
     is_sliding = windows.width(product) and not side.is_contiguous(row, 2)
-    return side.cost > 0 or any(not is_sliding if x is None else abs(x) >= 64 for x in strides)
+    is_near = is_sliding or side.is_contiguous(product.depth, 16)
+    return side.cost > 0 or any(not is_near if x is None else abs(x) >= 64 for x in strides)
 
 
 def packed(

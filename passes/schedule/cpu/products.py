@@ -15,7 +15,6 @@ from stepwell.passes.schedule.domain import Domain, Product
 from stepwell.passes.sizes import ceil_div, even_share
 
 FEW_ROWS = 32
-FIRST_LEVEL_BYTES = 2**15
 
 
 def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
@@ -63,7 +62,7 @@ def _outer_products(
         packing += panels.propose(domain, target, axes, order, row, column)
     axes[column] = replace(axes[column], peel=True)
     in_place = Schedule(tuple(chunk(domain, target, axes, order)), tuple(order), (column,), "outer")
-    is_near = 4 * domain.size([column, product.depth]) <= FIRST_LEVEL_BYTES
+    is_near = 4 * domain.size([column, product.depth]) <= panels.FIRST_LEVEL_BYTES
     is_ready = right.is_contiguous(column) and not windows.width(product)
     is_ready &= all(x.lhs.cost == x.rhs.cost == 0 for x in domain.products)
     yield from [in_place, *packing] if is_near and is_ready else [*packing, in_place]
