@@ -11,6 +11,7 @@ from stepwell.dialects.params import Name
 from stepwell.dialects.replay import replace_body
 from stepwell.passes.base import KernelPass
 from stepwell.passes.distribution.distributor import Distributor, remove_dead_code
+from stepwell.passes.distribution.sinking import sink_broadcasts
 
 
 @dataclass(frozen=True)
@@ -25,5 +26,7 @@ class Distribute(KernelPass):
         with located(kernel.location):
             replace_body(kernel, distributor.run())
         release(distributor)
+        if not self.target.has_threads and kernel.schedule.data.instruction == "outer":
+            sink_broadcasts(kernel.body.block)
         remove_dead_code(kernel.body.block)
         kernel.form = Name("thread")
