@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from stepwell.passes import driver
+from stepwell.passes.arrange import ArrangeConstants
 from stepwell.passes.bufferise import Bufferise
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.decompose import Decompose
@@ -20,6 +21,7 @@ from stepwell.passes.merge_launches import MergeLaunches
 from stepwell.passes.pairing import PairFactors
 from stepwell.passes.plain_products import MarkProducts
 from stepwell.passes.prefetch import Prefetch
+from stepwell.passes.quads import QuadFactors
 from stepwell.passes.repack import RepackFactors
 from stepwell.passes.schedule import ChooseSchedules
 from stepwell.passes.simplify import Simplify
@@ -36,6 +38,8 @@ def lowering(target: Capabilities) -> list[ModulePass]:
         Simplify(),
         Decompose(target),
         LegaliseTypes(target),
+        ArrangeConstants(target),
+        QuadFactors(target),
         PairFactors(target),
         RepackFactors(target),
         SplitReductions(target),

@@ -7,6 +7,7 @@ from functools import cache
 from xdsl.passes import ModulePass
 
 from stepwell.dialects.plugins import subclasses, with_plugins
+from stepwell.passes.arrange import ArrangeConstants
 from stepwell.passes.autodiff import Grad, Jvp
 from stepwell.passes.batching import Vmap
 from stepwell.passes.bufferise import Bufferise
@@ -22,6 +23,7 @@ from stepwell.passes.merge_launches import MergeLaunches
 from stepwell.passes.pairing import PairFactors
 from stepwell.passes.plain_products import MarkProducts
 from stepwell.passes.prefetch import Prefetch
+from stepwell.passes.quads import QuadFactors
 from stepwell.passes.repack import RepackFactors
 from stepwell.passes.schedule import ChooseSchedules
 from stepwell.passes.simplify import Cse, Dce, Simplify
@@ -30,6 +32,7 @@ from stepwell.passes.streaming import StreamSoftmax
 from stepwell.passes.tiling import Tile
 
 PASSES: list[type[ModulePass]] = [
+    ArrangeConstants,
     Bufferise,
     ChooseSchedules,
     Cse,
@@ -49,6 +52,7 @@ PASSES: list[type[ModulePass]] = [
     PairFactors,
     PlanMemory,
     Prefetch,
+    QuadFactors,
     RepackFactors,
     Simplify,
     SplitReductions,

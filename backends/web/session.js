@@ -3,7 +3,10 @@
 // A back end has `create(bytes)`, `write(memory, array, dtype)`, `read(memories, leaves)`,
 // `flush()`, `check()`, `synchronize()` and `dispose()`; `width(dtype)`, the bytes in which it stores
 // an element; and `programs`: for each exported variant a plan with its `constants` and
-// `run(memories)`.
+// `run(memories)`. It may have `arrange(array, number)`, which lays out an array that functions
+// close over as its kernels read it.
+
+import { fromBase64 } from "./files.js";
 
 const ignore = () => {};
 
@@ -21,7 +24,7 @@ export class Session {
     this.programs = backend.programs.map((plan) => ({
       ...plan,
       constants: plan.constants.map((text) => {
-        const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt());
+        const bytes = fromBase64(text);
         const memory = this.take(bytes.length);
         backend.write(memory, bytes);
         return memory;

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from stepwell.dialects import kernel
+from stepwell.dialects import kernel, tensor
 from stepwell.dialects.kernel.schedule import Factors, Schedule
 from stepwell.dialects.types import category, type_of
 from stepwell.passes.capabilities import Capabilities
@@ -14,8 +14,7 @@ from stepwell.passes.schedule.cpu.chunks import LANES, chunk, lanes_along
 from stepwell.passes.schedule.domain import Domain, Product
 from stepwell.passes.sizes import ceil_div, even_share
 
-_FEW_ROWS = 32
-_FIRST_LEVEL_BYTES = 2**15
+FEW_ROWS = 32
 
 
 def propose(domain: Domain, target: Capabilities) -> Iterator[Schedule]:
@@ -55,15 +54,15 @@ def _outer_products(
     order += [axis for axis in (row, column) if axis is not None]
 
     product = domain.products[0]
-    right = product.lhs if column in product.lhs.axes else product.rhs
-    if rows <= _FEW_ROWS and len(domain.products) == 1 and right.is_contiguous(column):
+    right, _ = product.sides(column)
+    if rows <= FEW_ROWS and len(domain.products) == 1 and right.is_contiguous(column):
         yield from _by_rows(domain, target, axes, order, product)
     packing: list[Schedule] = []
     if row is not None and rows > tall:
         packing += panels.propose(domain, target, axes, order, row, column)
     axes[column] = replace(axes[column], peel=True)
     in_place = Schedule(tuple(chunk(domain, target, axes, order)), tuple(order), (column,), "outer")
-    is_near = 4 * domain.size([column, product.depth]) <= _FIRST_LEVEL_BYTES
+    is_near = 4 * domain.size([column, product.depth]) <= panels.FIRST_LEVEL_BYTES
     is_ready = right.is_contiguous(column) and not windows.width(product)
     is_ready &= all(x.lhs.cost == x.rhs.cost == 0 for x in domain.products)
     yield from [in_place, *packing] if is_near and is_ready else [*packing, in_place]
@@ -108,7 +107,8 @@ def _register_tile(
 ) -> tuple[int, int]:
     """The rows, and the vectors in each, that are accumulated in registers."""
     # Without a fused multiply-add, each product passes through a register of its own.
-    is_fused = category(type_of(domain.products[0].op.result).dtype) == "f"
+    op = domain.products[0].op
+    is_fused = category(type_of(op.result).dtype) == "f" or op.precision.data == tensor.QUADS
     budget = target.accumulators if is_fused else min(target.accumulators, 10)
     if vectors == 1:
         return even_share(rows, min(budget, 8)), 1
