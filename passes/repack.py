@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 
 from stepwell.dialects import tensor
 from stepwell.dialects.builder import Value, emit
-from stepwell.dialects.kernel import BOX_ALIGNMENT
+from stepwell.dialects.kernel import BOX_ALIGNMENT, SWIZZLE_BYTES
 from stepwell.dialects.replay import functions, rebuild, replace_body
 from stepwell.dialects.types import type_of
 from stepwell.passes import contractions
@@ -69,6 +69,6 @@ def _repack(
     factors = []
     for side, x, is_copied in zip(contractions.sides(op), operands, chosen[op], strict=True):
         x = side.as_rows(x)
-        x = tensor.pad_axis(x, 0, x.rank - 1, 0, -x.shape[-1] % (BOX_ALIGNMENT // x.dtype.itemsize))
+        x = tensor.pad_axis(x, 0, x.rank - 1, 0, -x.shape[-1] % (SWIZZLE_BYTES // x.dtype.itemsize))
         factors.append(emit(tensor.OpaqueOp, x, stored=True) if is_copied else x)
     return contractions.product(op, factors[0], factors[1], len(op.lhs_batch.data))

@@ -10,7 +10,7 @@ func.func @a_large_tf32_factor_is_transposed(%a: tensor<8192x2048xf32>, %b: tens
 }
 
 // CHECK-LABEL: @odd_rows_are_padded
-// CHECK:       tensor.opaque %{{.*}} stored=true : tensor<4096x2016xbf16>
+// CHECK:       tensor.opaque %{{.*}} stored=true : tensor<4096x2048xbf16>
 func.func @odd_rows_are_padded(%a: tensor<4096x2001xbf16>, %b: tensor<4096x2001xbf16>) -> tensor<4096x4096xbf16> {
   %0 = tensor.dot_general %a, %b lhs_contract=[1] rhs_contract=[1] : tensor<4096x4096xbf16>
   func.return %0 : tensor<4096x4096xbf16>

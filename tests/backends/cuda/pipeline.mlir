@@ -2,7 +2,8 @@
 
 // CHECK-NOT:   #include
 // CHECK-LABEL: // kernel_sqrt_add
-// CHECK:       follow_previous_kernel(b0, b1, b2);
+// CHECK:       begin(b0, b1, b2);
+// CHECK:       follow_previous_kernel();
 // CHECK:       = *(const vec<f32, 4>*)(b0 +
 // CHECK:       = sqrtf(
 // CHECK:       *(vec<f32, 4>*)(b2 +
