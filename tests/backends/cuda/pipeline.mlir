@@ -3,8 +3,8 @@
 // CHECK-NOT:   #include
 // CHECK-LABEL: // kernel_sqrt_add
 // CHECK:       begin(b0, b1, b2);
-// CHECK:       follow_previous_kernel();
 // CHECK:       = *(const vec<f32, 4>*)(b0 +
+// CHECK:       follow_previous_kernel();
 // CHECK:       = sqrtf(
 // CHECK:       *(vec<f32, 4>*)(b2 +
 func.func @main(%x: tensor<65536xf32>, %y: tensor<65536xf32>) -> tensor<65536xf32> {

@@ -84,7 +84,7 @@ def test_pytorch_waits_for_us_and_keeps_our_memory(torch, stream):
 def test_jax_shares_memory_both_ways(cuda):
     import jax
 
-    theirs = jax.numpy.arange(SIZE, dtype="float32")
+    theirs = jax.numpy.arange(SIZE, dtype="float32", device=jax.devices("gpu")[0])
     ours = jnp.from_dlpack(theirs, copy=False)
     assert ours.buffer.handle == theirs.unsafe_buffer_pointer()
     back = jax.numpy.from_dlpack(result := slowly(ours))
