@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from wgpu.backends.wgpu_native import _api
 from wgpu.backends.wgpu_native._ffi import ffi, lib
 
 # A recorded dispatch is a few words in a list, and mistakes in it are reported when its encoder
@@ -15,6 +16,11 @@ NO_OFFSETS = ffi.NULL
 
 READ_SUBMITTED = "READ_NOSYNC"
 """The mode for mapping a buffer whose contents are submitted; `READ` would submit once more."""
+
+
+def abandon() -> None:
+    """From now on, objects die without telling the driver, as they do when Python shuts down."""
+    _api.libf = None
 
 
 def handle(wgpu_object: Any) -> Any:

@@ -19,7 +19,7 @@ import wgpu
 from wgpu.backends.wgpu_native.extras import write_timestamp
 from xdsl.dialects.builtin import ModuleOp
 
-from stepwell.backends import plan
+from stepwell.backends import forks, plan
 from stepwell.backends.device import DeviceUnavailableError
 from stepwell.backends.gpu.device import Action, Bytes, Command, GpuDevice
 from stepwell.backends.gpu.pool import size_class
@@ -79,6 +79,7 @@ class WebGpuDevice(GpuDevice[Shader]):
         self._staging: dict[int, Any] = {}
         self._compiled = weakref.WeakValueDictionary[str, Compiled]()
         """By source, for as long as any program has the kernel."""
+        forks.in_child(native.abandon)  # A release would wait for the parent's threads.
         smallest = _SMALLEST_SUBGROUP.get(adapter.info["vendor_id"], 4)
         super().__init__(
             for_adapter(self.gpu.limits, granted, smallest), f"lane_stores={self._lane_stores}"

@@ -190,7 +190,9 @@ def _estimate(block: Block, problem: Problem, is_swapped: bool, target: Capabili
     resident = min(waves, _REGISTERS // block.threads // (sums + 64))
     if problem.format is None:
         length = sum(round_up(n, 4 * block.teams) for n in problem.lengths)
-        is_starved = resident * block.threads < 256
+        # Several products keep a thread busy and share their barriers, if copies cost it nothing.
+        is_busy = len(problem.lengths) > 1 and block.depth and "prefetch" in target.instructions
+        is_starved = resident * block.threads < (128 if is_busy else 256)
         main = area * length / block.rate * (1.5 if is_starved else 1)
         if block.teams == 1 and _staged_bytes(block, 16) > target.shared_bytes:
             main *= 1.1  # Shorter steps take more barriers.
@@ -198,7 +200,8 @@ def _estimate(block: Block, problem: Problem, is_swapped: bool, target: Capabili
         if block.depth and not is_cached and "copy_async" not in target.instructions:
             # Registers hold only one step ahead, so none is quicker than memory answers.
             main = max(main, length / max(16, 4 * block.teams) * _LATENCY / resident)
-        if block.teams > 1 and block.depth and max(problem.lengths) <= 16 * block.teams:
+        is_short = block.teams > 1 and max(problem.lengths) <= 16 * block.teams
+        if is_short and block.depth and not is_busy:
             main *= 1.4  # With so few steps, a pipeline only adds its barriers.
     else:
         staged = block.depth * sum(block.tiles) * kernel.SWIZZLE_BYTES + 1024
