@@ -51,6 +51,7 @@ class Memory:
     size: int
     is_shared: bool
     history: History | None
+    phase: int = 0
 
 
 class Queue:
@@ -92,6 +93,8 @@ class Blocks:
         """Starts these blocks, with fresh shared memory."""
         self.blocks = np.arange(blocks.start, blocks.stop)[:, None]
         self.epochs = np.zeros_like(self.blocks)
+        self.phases = np.zeros_like(self.blocks)
+        """For each block, the phase of the shared buffers that hold their data."""
         self.active = np.ones((len(blocks), self.threads.size), bool)
         """Which threads take the current branch, or the current turn of a loop."""
         self.copies, self.products = Queue(), Queue()
@@ -104,11 +107,13 @@ class Blocks:
         history = History(elements.size, self.events) if watched else None
         self.memories[value] = Memory(name, elements, elements.size, False, history)
 
-    def share(self, value: SSAValue, type: Type) -> Array:
+    def share(self, value: SSAValue, type: Type, phase: int) -> Array:
         if value not in self.memories:
             elements = unspecified(type.with_shape([self.blocks.size * type.size]))
             history = History(elements.size, self.events)
-            self.memories[value] = Memory(f"shared {type}", elements, type.size, True, history)
+            self.memories[value] = Memory(
+                f"shared {type}", elements, type.size, True, history, phase
+            )
         return self.memories[value].elements
 
     def barrier(self, op: Operation) -> None:
@@ -156,6 +161,13 @@ class Blocks:
             fault(int(outside.argmax()), "out of bounds", f", which has {memory.size}")
         if memory.is_shared:
             places = places + taken(self.blocks - self.blocks[0]) * memory.size
+        if memory.phase and access is Access.WRITE:
+            self.phases = np.where(self.active.any(1, keepdims=True), memory.phase, self.phases)
+        elif (
+            memory.phase
+            and (stale := taken((self.phases != memory.phase) & (self.phases > 0))).any()
+        ):
+            fault(int(stale.argmax()), "overwritten memory", ", which another phase has taken")
         if (history := memory.history) is None:
             return memory.elements, taking, places
         reads_shared = memory.is_shared and access is not Access.WRITE

@@ -147,7 +147,7 @@ def _broadcast(machine: Machine, op: kernel.BroadcastOp, x: Array) -> Array:
 
 
 def _shared(machine: Machine, op: kernel.SharedOp) -> Array:
-    return machine.share(op.result, type_of(op.result))
+    return machine.share(op.result, type_of(op.result), op.phase.data)
 
 
 def _load(

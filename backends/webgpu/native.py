@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 from typing import Any
 
 from wgpu.backends.wgpu_native import _api
@@ -19,8 +21,15 @@ READ_SUBMITTED = "READ_NOSYNC"
 
 
 def abandon() -> None:
-    """From now on, objects die without telling the driver, as they do when Python shuts down."""
+    """Keeps a forked child from the driver, whose threads and device are still its parent's.
+
+    Objects die without telling it, as they do when Python shuts down. And the process ends once
+    Python has, since NVIDIA's own exit handler would take the device from the parent.
+    """
     _api.libf = None
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.on_exit(libc._exit, None)
 
 
 def handle(wgpu_object: Any) -> Any:

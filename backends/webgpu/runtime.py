@@ -79,7 +79,7 @@ class WebGpuDevice(GpuDevice[Shader]):
         self._staging: dict[int, Any] = {}
         self._compiled = weakref.WeakValueDictionary[str, Compiled]()
         """By source, for as long as any program has the kernel."""
-        forks.in_child(native.abandon)  # A release would wait for the parent's threads.
+        forks.in_child(native.abandon)
         smallest = _SMALLEST_SUBGROUP.get(adapter.info["vendor_id"], 4)
         super().__init__(
             for_adapter(self.gpu.limits, granted, smallest), f"lane_stores={self._lane_stores}"

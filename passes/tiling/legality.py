@@ -223,6 +223,10 @@ class _Checker:
             len(epilogue.minor) == 2 and wide <= {*epilogue.minor} <= {*domain.parallel},
             "an epilogue's `minor` must name the two parallel axes that the tiles lie along",
         )
+        _need(
+            all(self.axes[axis].serial == self.axes[axis].unroll == 1 for axis in domain.parallel),
+            "an epilogue takes the stages' memory, so a block must have only one tile of results",
+        )
         _need(epilogue.padding >= 0, "an epilogue's padding must not be negative")
         tiles = {axis: self.axes[axis].tile for axis in domain.parallel}
         self.helpers("epilogue", epilogue.axes, tiles, threads)

@@ -285,3 +285,19 @@ def test_a_box_has_zeros_past_the_edges_and_nothing_before_it_is_awaited():
 def test_the_faults_of_a_bulk_copy(mistake, message):
     with pytest.raises(KernelFault, match=message):
         box(**mistake)
+
+
+def test_a_shared_buffer_is_lost_once_one_of_another_phase_is_written():
+    body = """
+        %first = kernel.shared phase=1 : memref<4xi32>
+        %second = kernel.shared phase={phase} : memref<4xi32>
+        kernel.store %first[%t], %t
+        kernel.barrier
+        kernel.store %second[%t], %one
+        %x = kernel.load %first[%t] : i32
+        kernel.store %a[%g], %x
+    """
+    threads(body.format(phase=1), a := ints(8))
+    assert a.tolist() == [0, 1, 2, 3] * 2
+    with pytest.raises(KernelFault, match="another phase"):
+        threads(body.format(phase=2), a)

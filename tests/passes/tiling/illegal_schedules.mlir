@@ -192,6 +192,63 @@ kernel.func @k form=domain schedule={axes=[{subgroup=4 register=2 lane=8}, {lane
 
 // -----
 
+// expected-error @+1 {{a block must have only one tile of results}}
+kernel.func @k form=domain schedule={axes=[{unroll=2 lane=8}, {lane=8}, {}] instruction=outer epilogue={axes=[{}, {}, {}] minor=[1, 0]}} {
+^bb0(%a: memref<4096xf32>, %c: memref<4096xf32>):
+  %i = kernel.iota : !kernel.tile<64x1x1xi32>
+  %j = kernel.iota : !kernel.tile<1x64x1xi32>
+  %k = kernel.iota : !kernel.tile<1x1x64xi32>
+  %ik = kernel.index %i, %k -> (%i * 64 + %k) : !kernel.tile<64x1x64xi32>
+  %kj = kernel.index %j, %k -> (%j + %k * 64) : !kernel.tile<1x64x64xi32>
+  %ij = kernel.index %i, %j -> (%i * 64 + %j) : !kernel.tile<64x64x1xi32>
+  %0 = kernel.load %a[%ik] : !kernel.tile<64x1x64xf32>
+  %1 = kernel.load %a[%kj] : !kernel.tile<1x64x64xf32>
+  %zero = alu.constant 0.0 : !kernel.tile<64x64x1xf32>
+  %2 = kernel.contract %0, %1, %zero axes=[2] precision=tf32 : !kernel.tile<64x64x1xf32>
+  kernel.store %c[%ij], %2
+  kernel.end
+}
+
+// -----
+
+// expected-error @+1 {{is `single`, so it must be fetched one step ahead}}
+kernel.func @k form=domain schedule={axes=[{}, {}, {}] instruction=outer stages=[{value=6 copy=[{}, {}, {}] order=[0, 2] single=true}]} {
+^bb0(%a: memref<4096xf32>, %c: memref<4096xf32>):
+  %i = kernel.iota : !kernel.tile<64x1x1xi32>
+  %j = kernel.iota : !kernel.tile<1x64x1xi32>
+  %k = kernel.iota : !kernel.tile<1x1x64xi32>
+  %ik = kernel.index %i, %k -> (%i * 64 + %k) : !kernel.tile<64x1x64xi32>
+  %kj = kernel.index %j, %k -> (%j + %k * 64) : !kernel.tile<1x64x64xi32>
+  %ij = kernel.index %i, %j -> (%i * 64 + %j) : !kernel.tile<64x64x1xi32>
+  %0 = kernel.load %a[%ik] : !kernel.tile<64x1x64xf32>
+  %1 = kernel.load %a[%kj] : !kernel.tile<1x64x64xf32>
+  %zero = alu.constant 0.0 : !kernel.tile<64x64x1xf32>
+  %2 = kernel.contract %0, %1, %zero axes=[2] precision=tf32 : !kernel.tile<64x64x1xf32>
+  kernel.store %c[%ij], %2
+  kernel.end
+}
+
+// -----
+
+// expected-error @+1 {{is `bulk`, so it must be a `swizzled`}}
+kernel.func @k form=domain schedule={axes=[{}, {}, {}] instruction=outer stages=[{value=6 copy=[{}, {}, {}] order=[0, 2] bulk=true}]} {
+^bb0(%a: memref<4096xf32>, %c: memref<4096xf32>):
+  %i = kernel.iota : !kernel.tile<64x1x1xi32>
+  %j = kernel.iota : !kernel.tile<1x64x1xi32>
+  %k = kernel.iota : !kernel.tile<1x1x64xi32>
+  %ik = kernel.index %i, %k -> (%i * 64 + %k) : !kernel.tile<64x1x64xi32>
+  %kj = kernel.index %j, %k -> (%j + %k * 64) : !kernel.tile<1x64x64xi32>
+  %ij = kernel.index %i, %j -> (%i * 64 + %j) : !kernel.tile<64x64x1xi32>
+  %0 = kernel.load %a[%ik] : !kernel.tile<64x1x64xf32>
+  %1 = kernel.load %a[%kj] : !kernel.tile<1x64x64xf32>
+  %zero = alu.constant 0.0 : !kernel.tile<64x64x1xf32>
+  %2 = kernel.contract %0, %1, %zero axes=[2] precision=tf32 : !kernel.tile<64x64x1xf32>
+  kernel.store %c[%ij], %2
+  kernel.end
+}
+
+// -----
+
 // expected-error @+1 {{reads that of value 1, so it must copy whole steps}}
 kernel.func @k form=domain schedule={axes=[{lane=4}] stages=[{value=1 copy=[{}] order=[0]}, {value=2 copy=[{}] order=[0]}]} {
 ^bb0(%x: memref<64xf32>):
