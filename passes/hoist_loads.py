@@ -15,7 +15,7 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
-from stepwell.dialects import kernel
+from stepwell.dialects import alu, kernel
 from stepwell.dialects.nodes import ops_of
 from stepwell.dialects.op import is_pure
 from stepwell.dialects.params import Ints
@@ -25,6 +25,9 @@ from stepwell.passes.base import TargetPass
 from stepwell.passes.kernel_table import KernelTable
 from stepwell.passes.schedule.gpu.blocks import spare_registers
 from stepwell.passes.sizes import ceil_div
+
+_SHORT_PIPELINE = 8
+"""A load that is held through more steps than these costs them more than its own wait."""
 
 
 @dataclass(frozen=True)
@@ -85,8 +88,8 @@ def _hoist(block: Block, constants: Collection[SSAValue], words: int) -> None:
         is_untouched = stored.isdisjoint(x for inner in inside for x in inner.operands)
         stored.update(x.buffer for x in inside if isinstance(x, kernel.StoreOp))
         if any(isinstance(x, kernel.BarrierOp) for x in inside):
-            if isinstance(op, scf.ForOp):
-                break  # A pipeline has better uses for its registers.
+            if isinstance(op, scf.ForOp) and not _is_short(op):
+                break
             if isinstance(op, scf.IfOp) and is_untouched:  # As each member of a merged launch is.
                 _hoist(op.true_region.block, (), words)
             barrier = barrier or op
@@ -112,6 +115,11 @@ def _hoist(block: Block, constants: Collection[SSAValue], words: int) -> None:
         needed = _with_inputs(early, block)
         front = [block.detach_op(op) for op in ops if op in needed]
         block.insert_ops_before([*front, kernel.FollowOp.create()], ops_of(block)[0])
+
+
+def _is_short(loop: scf.ForOp) -> bool:
+    stop = loop.ub.owner
+    return isinstance(stop, alu.ConstantOp) and bool(stop.number <= _SHORT_PIPELINE)
 
 
 def _reads_argument(op: Operation) -> bool:
