@@ -21,6 +21,7 @@ from stepwell.passes.schedule.domain import axes_of
 from stepwell.passes.tiling import bindings
 from stepwell.passes.tiling.bindings import Binding, Bindings, State
 from stepwell.passes.tiling.online import Online
+from stepwell.passes.tiling.pipeline import Pipeline
 from stepwell.passes.tiling.supports import relevant_steps
 
 if TYPE_CHECKING:
@@ -132,8 +133,8 @@ class Reductions:
         if division.steps > 1:
             steps = relevant_steps(tiler, division.axis, bound)
             operands = [x for op in ops for x in op.operands]
-            if fetched := tiler.stages.pipelined(operands, division):
-                return tiler.stages.pipeline(fetched, division, steps, bound, state, step)
+            if (pipeline := Pipeline(tiler, operands, division, bound)).stores:
+                return pipeline.run(*steps, state, step)
             if division.axis == tiler.domain.stream:
                 return bindings.walk(division, *steps, state, step)
         length = max(_LONGEST_CHAIN // division.factors.unroll, math.isqrt(division.steps), 8)

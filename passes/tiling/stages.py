@@ -1,9 +1,9 @@
-"""Values kept in shared memory: packed panels, cached rows, and a GPU's pipelined tiles."""
+"""Values kept in shared memory: packed panels, cached rows, and a GPU's tiles."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +22,6 @@ from stepwell.passes.schedule.domain import axes_of
 from stepwell.passes.schedule.gpu.staging import kept_as
 from stepwell.passes.tiling import bindings
 from stepwell.passes.tiling.bindings import Binding, Bindings, Division, State
-from stepwell.passes.tiling.boxes import Boxes
 from stepwell.passes.tiling.reductions import Reduction, identity
 from stepwell.passes.tiling.supports import relevant_steps
 
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class _Store:
+class Store:
     """The memory of one stage: `stage.slots` slots, each a grid of steps."""
 
     value: SSAValue
@@ -52,7 +51,7 @@ class Stages:
         self._stages: dict[SSAValue, Stage] = {
             tiler.domain.ops[s.value].results[0]: s for s in tiler.schedule.stages
         }
-        self._stores: dict[SSAValue, _Store] = {}
+        self.stores: dict[SSAValue, Store] = {}
         self._slots: dict[object, Expr] = {}
         """The slot that holds a value for the steps of its axes, once it is filled."""
         self._passing: SSAValue | None = None
@@ -81,20 +80,20 @@ class Stages:
             narrow = kernel.HALVES[_contractions(value)[0].precision.data] if stage.narrow else None
             type = buffer(stage.slots * math.prod(grid + shape), kept_as(value, stage))
             memory = emit(kernel.SharedOp, type=type, swizzled=stage.swizzled, phase=1)
-            self._stores[value] = _Store(value, stage, copy, grid, shape, memory, narrow)
+            self.stores[value] = Store(value, stage, copy, grid, shape, memory, narrow)
 
     def read(self, value: SSAValue, bound: Bindings) -> Value:
-        store = self._stores[value]
+        store = self.stores[value]
         if value is self._passing:
-            self._write(store, bound, x := self._compute(store, bound), ZERO)
+            self.write(store, bound, x := self.compute(store, bound), ZERO)
             return x
         if (key := self._key(store, bound)) not in self._slots:
-            steps = self._steps(store, bound)
+            steps = self.steps(store, bound)
             with outside(max((step.depth for step in steps.values()), default=0)):
-                self._reclaim([store])
+                self.reclaim([store])
                 (self._accumulate if store.stage.block else self._fill)(store, steps)
-                self._commit([store])
-                self._publish([store])
+                self.commit([store])
+                self.publish([store])
             self._slots[key] = ZERO
         address = self._address(store, bound, self._slots[key])
         if type_of(value).dtype == BOOL:
@@ -113,12 +112,12 @@ class Stages:
         yield
         self._passing = None
 
-    def _row_of(self, ops: Sequence[Reduction], bound: Bindings) -> _Store | None:
+    def _row_of(self, ops: Sequence[Reduction], bound: Bindings) -> Store | None:
         """A lone thread's only stage, if a loop visits just the elements that it keeps."""
         tiler, axes = self.tiler, ops[0].axes.data
-        if tiler.threads > 1 or tiler.domain.products or len(self._stores) != 1:
+        if tiler.threads > 1 or tiler.domain.products or len(self.stores) != 1:
             return None
-        (store,) = self._stores.values()
+        (store,) = self.stores.values()
         others = {*store.stage.order} - {*axes}
         is_row = store.stage.span == axes and store.value.owner in tiler.domain.cone(
             x for op in ops for x in op.operands
@@ -126,110 +125,35 @@ class Stages:
         is_whole = all(a in bound and tiler.schedule.axes[a].unroll == 1 for a in others)
         return store if is_row and is_whole and type_of(store.value).dtype != BOOL else None
 
-    def pipelined(self, operands: Iterable[SSAValue], division: Division) -> list[SSAValue]:
-        """The values that are fetched ahead in a loop over an axis, of those that these need."""
-        domain, axis = self.tiler.domain, division.axis
-        cone = domain.cone(operands)
-        scores = [op for op in domain.scores if op in cone and axis in axes_of(op.result)]
-        cone = domain.cone(x for op in scores for x in op.operands) + cone
-        needed = dict.fromkeys(op.results[0] for op in cone if op.results[0] in self)
-        return [x for x in needed if self._stages[x].depth > 1 and axis in axes_of(x)]
+    def note(self, store: Store, bound: Bindings, slot: Expr) -> None:
+        """From now on, reads of the current step find it in this slot."""
+        self._slots[self._key(store, bound)] = slot
 
-    def pipeline(
-        self,
-        values: Sequence[SSAValue],
-        division: Division,
-        steps: tuple[Expr, Expr],
-        bound: Bindings,
-        state: State,
-        body: Callable[[Binding, State], State],
-    ) -> State:
-        """A loop that fetches tiles while it computes: far ahead by asynchronous copies, and one
-        step ahead through registers."""
-        stores, (start, stop) = [self._stores[value] for value in values], steps
-        copied = [store for store in stores if store.stage.asynchronous]
-        # A signal is armed only once.
-        bulk = {x.stage: x.memory for x in copied if x.stage.bulk and not current_depth()}
-        by_threads = [store for store in stores if store.stage not in bulk]
-        carried = [store for store in stores if not store.stage.asynchronous]
-        lead = min((store.stage.depth for store in copied), default=2) - 1 - self.lag
-
-        def at(step: Expr) -> Bindings:
-            origin = step.at_most(division.steps - 1) * division.factors.step
-            return {**bound, division.axis: Binding(division, origin, current_depth())}
-
-        def fetch(stores: Iterable[_Store], step: Expr) -> list[tuple[_Store, Bindings, Value]]:
-            ahead, fetched = at(step), []
-            for store in stores:
-                own = self._steps(store, ahead).items()
-                copy: Bindings = {a: Binding(store.copy[a], b.origin, b.depth) for a, b in own}
-                fetched.append((store, copy, self._compute(store, copy)))
-            return fetched
-
-        def keep(fetched: Iterable[tuple[_Store, Bindings, Value]], step: Expr) -> State:
-            for store, copy, value in fetched:
-                self._write(store, copy, value, step % store.stage.slots)
-            return ()
-
-        def copy(step: Expr) -> State:
-            if boxes:
-                boxes.start(step, at(step))
-            return keep(fetch((x for x in by_threads if x.stage.asynchronous), step), step)
-
-        def start_copies(step: Expr) -> None:
-            if copied:
-                loops.if_(kernel.test(stop - 1 - step), partial(copy, step))
-                self._commit(by_threads)
-
-        def iteration(binding: Binding, state: State) -> State:
-            step = binding.origin // division.factors.step
-            self._publish(by_threads, lead - 1)
-            start_copies(step + lead)
-            fetched = fetch(carried, step + 1)
-            if boxes:
-                boxes.wait(step)
-            for store in stores:
-                self._slots[self._key(store, {**bound, division.axis: binding})] = (
-                    step % store.stage.slots
-                )
-            state = body(binding, state)
-            if any(store.stage.single for store in stores):
-                emit_all(kernel.BarrierOp, [])
-            keep(fetched, step + 1)
-            return state
-
-        self._reclaim(stores)
-        boxes = Boxes(self.tiler, bulk, start) if bulk else None
-        for early in range(lead):
-            start_copies(start + early)
-        keep(fetch(carried, start), start)
-        return bindings.walk(division, start, stop, state, iteration)
-
-    def _reclaim(self, stores: Sequence[_Store]) -> None:
+    def reclaim(self, stores: Sequence[Store]) -> None:
         """Waits until no thread reads what these held before."""
         if current_depth() or any(x.is_used for x in stores):
             emit_all(kernel.BarrierOp, [])
         for store in stores:
             store.is_used = True
 
-    def _commit(self, stores: Sequence[_Store]) -> None:
+    def commit(self, stores: Sequence[Store]) -> None:
         if any(store.stage.asynchronous for store in stores):
             emit_all(kernel.CommitCopiesOp, [])
 
-    def _publish(self, stores: Sequence[_Store], pending: int = 0) -> None:
+    def publish(self, stores: Sequence[Store], pending: int = 0) -> None:
         """Lets all threads see what was written, but for the latest batches of copies."""
         if any(store.stage.asynchronous or store.stage.swizzled for store in stores):
             emit_all(kernel.AwaitCopiesOp, [], pending=max(pending, 0))
         emit_all(kernel.BarrierOp, [])
 
-    def _steps(self, store: _Store, bound: Bindings) -> Bindings:
+    def steps(self, store: Store, bound: Bindings) -> Bindings:
         axes = (axis for axis in axes_of(store.value) if axis not in store.stage.span)
         return {axis: self.tiler.step_of(axis, bound) for axis in axes}
 
-    def _key(self, store: _Store, bound: Bindings) -> object:
-        return store.value, *self._steps(store, bound).values()
+    def _key(self, store: Store, bound: Bindings) -> object:
+        return store.value, *self.steps(store, bound).values()
 
-    def _accumulate(self, store: _Store, steps: Bindings) -> None:
+    def _accumulate(self, store: Store, steps: Bindings) -> None:
         """Blocks a reduction's loop, so that the loops over the kept tiles run inside it."""
         tiler, op, length = self.tiler, store.value.owner, store.stage.block
         assert isinstance(op, Reduction)
@@ -239,7 +163,7 @@ class Stages:
 
         def merged(bound: Bindings) -> Value:
             old = kernel.load(store.memory, self._address(store, bound, ZERO))
-            return tiler.reductions.combine(op, old, self._compute(store, bound))
+            return tiler.reductions.combine(op, old, self.compute(store, bound))
 
         def add(start: Expr, stop: Expr) -> State:
             tiler.ranges[axis] = start, stop
@@ -258,14 +182,14 @@ class Stages:
         tiler.ranges[axis] = whole
 
     def _fill(
-        self, store: _Store, steps: Bindings, compute: Callable[[Bindings], Value] | None = None
+        self, store: Store, steps: Bindings, compute: Callable[[Bindings], Value] | None = None
     ) -> None:
-        tiler, compute = self.tiler, compute or partial(self._compute, store)
+        tiler, compute = self.tiler, compute or partial(self.compute, store)
         ranges = {axis: relevant_steps(tiler, axis, steps) for axis in store.stage.span}
 
         def nest(axes: Sequence[int], bound: Bindings) -> State:
             if not axes:
-                self._write(store, bound, compute(bound), ZERO)
+                self.write(store, bound, compute(bound), ZERO)
                 return ()
             axis, copy = axes[0], store.copy[axes[0]]
             own = tiler.divisions[axis]
@@ -283,7 +207,7 @@ class Stages:
 
         nest(sorted(axes_of(store.value), key=lambda axis: -store.copy[axis].preference), {})
 
-    def _compute(self, store: _Store, bound: Bindings) -> Value:
+    def compute(self, store: Store, bound: Bindings) -> Value:
         """A tile to keep. A contraction finds zeros past the end of the axes that it sums."""
         tiler = self.tiler
         x = tiler.value(store.value, bound, is_staging=True)
@@ -299,7 +223,7 @@ class Stages:
             return kernel.load(source, index, inside & masks[0] if masks else inside, dtype=x.dtype)
         return alu.select(inside, x, 0)
 
-    def _write(self, store: _Store, bound: Bindings, value: Value, slot: Expr) -> None:
+    def write(self, store: Store, bound: Bindings, value: Value, slot: Expr) -> None:
         kernel.store(
             store.memory,
             self._address(store, bound, slot),
@@ -308,7 +232,7 @@ class Stages:
             layouts=(self.tiler.layout(bound, bound),),
         )
 
-    def _address(self, store: _Store, bound: Bindings, slot: Expr) -> Value:
+    def _address(self, store: Store, bound: Bindings, slot: Expr) -> Value:
         tiler, stage, shape = self.tiler, store.stage, store.grid + store.shape
         coordinates = {axis: bound[axis].coordinate(tiler.rank) for axis in stage.order}
         step = [division.factors.step for division in tiler.divisions]

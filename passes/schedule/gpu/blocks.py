@@ -157,6 +157,12 @@ def spare_registers(threads: int) -> int:
     return min(_REGISTERS // threads, 160) - 48
 
 
+def can_preload(nbytes: int, threads: int, target: Capabilities) -> bool:
+    """Whether each of a processor's threads could hold so much of a matrix before the kernel ahead
+    of theirs has ended. The loop that reads it is then best written out."""
+    return "prefetch" in target.instructions and nbytes // 4 <= spare_registers(threads)
+
+
 def copy_time(size: int) -> float:
     """That of a kernel that moves this many bytes."""
     return 2000 + size / 2400

@@ -50,7 +50,7 @@ class _Plan:
         self, domain: Domain, target: Capabilities, choice: Choice, row: int, column: int
     ) -> None:
         block = choice.block
-        self.spare = blocks.spare_registers(block.threads * choice.resident)
+        self.resident_threads = block.threads * choice.resident
         self.domain, self.target, self.block, self.column = domain, target, block, column
         self.row, self.tiles = row, dict(zip((row, column), block.tiles, strict=True))
         self.sides: list[tuple[Factor, int, int]] = [
@@ -66,7 +66,8 @@ class _Plan:
         elif self.block.teams > 1:
             yield from map(self._in_teams, (8, 4))
         else:
-            # What is fetched ahead through registers takes too many in a long step.
+            # What is fetched ahead through registers takes too many in a long step, above all
+            # if it has to wait in them.
             steps = (32, 16, 8) if "copy_async" in self.target.instructions else (16, 8)
             most = 4096 if self.block.depth > 1 else 2560
             yield from (self._outer(n) for n in steps if n * sum(self.tiles.values()) <= most)
@@ -115,10 +116,9 @@ class _Plan:
             share = min(power_above(ceil_div(domain.extents[depth], block.teams)), held)
             vector = min(vectors.get(depth, 1), share)
             steps = ceil_div(domain.extents[depth], block.teams * share)
-            # Written out, a matrix can be loaded whole while the kernel before still runs.
-            size = min(load.itemsize for side, *_ in self.sides for load in side.loads)
-            words = steps * share * block.columns[1] * size // 4 * len(domain.products)
-            is_held = "prefetch" in self.target.instructions and words <= self.spare
+            size = min((x.itemsize for side, *_ in self.sides for x in side.loads), default=4)
+            nbytes = steps * share * block.columns[1] * size * len(domain.products)
+            is_held = blocks.can_preload(nbytes, self.resident_threads, self.target)
             deep[depth] = Factors(
                 unroll=1 if block.depth else steps if is_held else min(steps, 2),
                 subgroup=block.teams,

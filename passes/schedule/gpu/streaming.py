@@ -9,7 +9,7 @@ from dataclasses import replace
 from stepwell.dialects.kernel.schedule import Factors, Schedule
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain
-from stepwell.passes.schedule.gpu.blocks import spare_registers
+from stepwell.passes.schedule.gpu.blocks import can_preload
 from stepwell.passes.sizes import ceil_div, power_above, power_below
 
 _THREADS = 256
@@ -106,14 +106,13 @@ class _Plan:
         is_backwards = self.inner in domain.parallel
         waves = ceil_div(self.results * team, threads * self.target.processors)
         resident = 2 if waves <= 2 and threads <= 512 else 0
-        if len(domain.reduced) == 1 and domain.products and "prefetch" in self.target.instructions:
-            # Written out, a matrix can be loaded whole while the kernel before still runs.
+        if len(domain.reduced) == 1 and domain.products:
             (axis,) = domain.reduced
             steps = ceil_div(domain.extents[axis], axes[axis].tile)
-            words = steps * self.axes[self.inner].vector * self.itemsize // 4
-            if axes[axis].peel and words <= spare_registers(waves * threads):
+            nbytes = steps * self.axes[self.inner].vector * self.itemsize
+            if axes[axis].peel and can_preload(nbytes, waves * threads, self.target):
                 axes[axis] = replace(axes[axis], unroll=steps)
-                resident = 2 if words <= spare_registers(2 * threads) else waves
+                resident = 2 if can_preload(nbytes, 2 * threads, self.target) else waves
         minor = self.minor
         if len(self.groups) > 1:
             # Reductions along different axes share a team only if no other axis comes between.

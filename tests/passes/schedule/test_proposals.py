@@ -51,6 +51,7 @@ LENGTHS = np.array([0, 5, 300], np.int32)
 CASES = {
     "dense": (lambda a, b, c: sw.nn.relu(a @ b + c), normal((70, 300), (300, 52), 52), "highest"),
     "odd": (lambda a, b: a.T @ b.T, normal((131, 37), (45, 131)), "highest"),
+    "no-loads": (lambda c: jnp.tri(40, 300) @ jnp.tri(300, 52) + c, normal(52), "highest"),
     "few-rows": (jnp.matmul, normal((3, 700), (700, 200)), "highest"),
     "few-rows-bf16": (jnp.matmul, normal((5, 300), (300, 72), dtype=BF16), "highest"),
     "tf32": (jnp.matmul, normal((136, 200), (200, 72)), "tf32"),
