@@ -86,7 +86,12 @@ def _copy(owner: Distributor, source: kernel.LoadOp, op: kernel.StoreOp) -> Sequ
         return []
 
     for place in places(layout):
-        _access(owner, source, layout, place, copy, owner.always, repeats=False)
+        # A copy takes a vector only if its lanes are adjacent at both ends.
+        ends = ((x, owner.expr(x.index, layout, place, layout.lanes)) for x in (source, op))
+        is_run = all(
+            at and lane_stride(at) and _is_whole(owner, x, at, layout.lanes) for x, at in ends
+        )
+        _access(owner, source, layout, place, copy, owner.always, as_vector=is_run)
     return ()
 
 
@@ -98,9 +103,9 @@ def _access(
     touch: Callable[[Expr, Value, int, Place], Sequence[Value]],
     enabled: Value,
     *,
-    repeats: bool = True,
+    as_vector: bool = True,
 ) -> Sequence[Value]:
-    """Touches a register's memory. With `repeats`, one element may stand for all the lanes."""
+    """Touches a register's memory. `as_vector` lets one access serve all its lanes."""
     lanes, conditions = layout.lanes, kernel.conjuncts(op.mask) if op.mask else []
 
     def by_lane() -> Sequence[Value]:
@@ -115,10 +120,8 @@ def _access(
             results += touch(owner.element_expr(op.index, layout, each), mask, 1, each)
         return [kernel.pack(results)] if results else []
 
-    address = owner.expr(op.index, layout, place, lanes) if lanes > 1 else None
+    address = owner.expr(op.index, layout, place, lanes) if lanes > 1 and as_vector else None
     if address is None or not _is_whole(owner, op, address, lanes):
-        return by_lane()
-    if not repeats and not lane_stride(address):
         return by_lane()
     mask, is_uniform = enabled, True
     for condition in conditions:

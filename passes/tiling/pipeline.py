@@ -36,7 +36,9 @@ class Pipeline:
         scores = [op for op in domain.scores if op in cone and axis in axes_of(op.result)]
         cone = domain.cone(x for op in scores for x in op.operands) + cone
         needed = dict.fromkeys(op.results[0] for op in cone if op.results[0] in self.stages)
-        stores = (self.stages.stores[x] for x in needed if axis in axes_of(x))
+        # What also varies along an inner loop is fetched ahead in that one.
+        open_axes = {x.axis for x in tiler.divisions if x.steps > 1 and x.axis not in bound}
+        stores = (self.stages.stores[x] for x in needed if open_axes & {*axes_of(x)} == {axis})
         self.stores = [store for store in stores if store.stage.depth > 1]
 
     def run(

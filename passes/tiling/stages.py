@@ -246,4 +246,6 @@ class Stages:
 
 
 def _contractions(value: SSAValue) -> list[kernel.ContractOp]:
-    return [use.operation for use in value.uses if isinstance(use.operation, kernel.ContractOp)]
+    """Those of which a value is a factor."""
+    users = (use.operation for use in value.uses if use.index < 2)
+    return [op for op in users if isinstance(op, kernel.ContractOp)]
