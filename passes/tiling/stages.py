@@ -193,7 +193,8 @@ class Stages:
                 return ()
             axis, copy = axes[0], store.copy[axes[0]]
             own = tiler.divisions[axis]
-            if axis in steps and copy.digits == own.digits and own.factors.unroll == 1:
+            is_alike = axis in steps and copy.digits == own.digits == steps[axis].division.digits
+            if is_alike and own.factors.unroll == 1:
                 # What is already known under this binding, such as a row's maximum, stays known.
                 return nest(axes[1:], {**bound, axis: steps[axis]})
             parts = own.factors.step // copy.factors.step

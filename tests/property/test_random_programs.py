@@ -24,6 +24,11 @@ def test_no_kernel_races_or_leaves_its_buffers():
     check(range(10), "cuda-interpreted")
 
 
+def test_stages_that_are_misaligned_nested_or_of_a_constant():
+    """Seeds whose free schedules have such stages, for as long as schedules are drawn this way."""
+    check([29, 608, 1328, 1400, 2408, 2576], "cuda-interpreted")
+
+
 def test_the_reference_agrees_with_jax():
     check(range(20), "jax")
 
