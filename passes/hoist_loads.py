@@ -1,6 +1,6 @@
 """Hoisting loads. A small kernel takes as long as its chain of waits for memory.
 
-No GPU's compiler moves a load above a barrier, so one that follows a reduction adds a wait. And a
+A GPU's compiler seldom moves a load above a barrier, so one after a reduction adds a wait. And a
 kernel that starts while the one before still runs can already read what no kernel writes.
 """
 
