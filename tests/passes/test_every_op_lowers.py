@@ -62,4 +62,5 @@ def test_the_program_has_every_op(module):
 @pytest.mark.parametrize("name", TARGETS)
 def test_it_lowers_and_prints(module, name):
     lower(module, TARGETS[name].capabilities())
-    assert " tensor." not in TARGETS[name].print(module)
+    # PTX's bulk copy has the dialect's name in its own.
+    assert "tensor." not in TARGETS[name].print(module).replace("cp.async.bulk.tensor.", "")
