@@ -85,14 +85,14 @@ def _hoist(block: Block, constants: Collection[SSAValue], words: int) -> None:
     barrier: Operation | None = None
     for op in ops:
         inside, makers = list(op.walk()) if op.regions else [op], _makers(op, block)
-        is_untouched = stored.isdisjoint(x for inner in inside for x in inner.operands)
-        stored.update(x.buffer for x in inside if isinstance(x, kernel.StoreOp))
         if any(isinstance(x, kernel.BarrierOp) for x in inside):
             if isinstance(op, scf.ForOp) and not _is_short(op):
                 break
-            if isinstance(op, scf.IfOp) and is_untouched:  # As each member of a merged launch is.
+            used = (x for inner in inside for x in inner.operands)
+            if isinstance(op, scf.IfOp) and stored.isdisjoint(used):  # As in a merged launch.
                 _hoist(op.true_region.block, (), words)
             barrier = barrier or op
+        stored.update(x.buffer for x in inside if isinstance(x, kernel.StoreOp))
         if op.regions or not all(maker in free for maker in makers):
             continue
         is_early = all(free[maker] for maker in makers)

@@ -9,9 +9,8 @@ from xdsl.ir import Attribute, Region
 
 from stepwell.dialects.builder import builder
 from stepwell.dialects.kernel import CallOp, KernelOp, LaunchOp
-from stepwell.dialects.kernel.product import PlainProduct, ProductParam
-from stepwell.dialects.kernel.schedule import Schedule, ScheduleParam
-from stepwell.dialects.params import Int, Ints, Name
+from stepwell.dialects.op import param_definitions
+from stepwell.dialects.params import Int, Name
 from stepwell.dialects.replay import fingerprint, functions
 
 
@@ -37,15 +36,13 @@ class KernelTable:
         if key not in self._symbols:
             while (symbol := f"{name}_{self._counts[name]}") in self.kernels:
                 self._counts[name] += 1
-            properties: dict[str, Attribute] = {
+            defaults = {param: x for param, (_, x) in param_definitions(KernelOp).items() if x}
+            properties: dict[str, Attribute] = defaults | {
                 "symbol": Name(symbol),
                 "form": Name(form),
                 "grid": Int(grid),
                 "threads": Int(threads),
-                "schedule": ScheduleParam(Schedule()),
                 "resident": Int(resident),
-                "prefetched": Ints(()),
-                "product": ProductParam(PlainProduct()),
             }
             op = KernelOp.create(properties=properties, regions=[body], location=builder.location)
             assert self._host is not None

@@ -8,12 +8,12 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from stepwell.dialects import alu, kernel
 from stepwell.dialects.kernel.index import Var
-from stepwell.dialects.kernel.product import Matrix, PlainProduct, ProductParam
-from stepwell.dialects.types import BF16, F16, F32, DType, type_of
+from stepwell.dialects.kernel.product import ELEMENTS, Matrix, PlainProduct, ProductParam
+from stepwell.dialects.types import F32, DType, type_of
 from stepwell.passes.base import KernelPass
 from stepwell.passes.schedule.domain import Access, Domain
 
-_FORMATS = {F32: "f32", F16: "f16", BF16: "bf16"}
+_FORMATS = {dtype: name for name, dtype in ELEMENTS.items()}
 
 
 @dataclass(frozen=True)

@@ -67,15 +67,15 @@ class Batch:
         self.values = np.zeros(len(terms), np.int64)  # An i32 is the first half of its slot.
         self.filled: tuple[int, ...] = ()
         """The handles and scalars that `values` is made from."""
-        self.nodes = [
-            Launch(functions[step["kernel"]], self.values[start:stop])
-            if step["op"] == "launch"
-            else Copy(self.values[start:stop], step["source"]["bytes"], device.context)
-            for (step, _), (start, stop) in zip(commands, pairwise(starts), strict=True)
-        ]
-        for i, (step, _) in enumerate(commands):
-            if step["op"] == "launch" and (routine := routines.get(step["kernel"])):
-                self.nodes[i] = routine(self.nodes[i].name, self.values[starts[i] : starts[i + 1]])
+
+        def node(command: Command, values: NDArray[np.int64]) -> Any:
+            step = command.step
+            if step["op"] == "copy":
+                return Copy(values, step["source"]["bytes"], device.context)
+            function, routine = functions[step["kernel"]], routines.get(step["kernel"])
+            return routine(function.source.name, values) if routine else Launch(function, values)
+
+        self.nodes = [*map(node, commands, np.split(self.values, starts[1:-1]))]
         self.graphs: dict[tuple[int, ...], _Graph] = {}
         """By the handles and scalars that they are set up for, the last one used at the end."""
         self.has_run = False

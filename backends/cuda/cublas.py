@@ -16,7 +16,7 @@ from nvmath.bindings import cublasLt as lt
 
 from stepwell.backends.cuda.driver import call, cu
 from stepwell.backends.gpu.pool import Block, size_class
-from stepwell.dialects.kernel.product import Matrix, PlainProduct
+from stepwell.dialects.kernel.product import ELEMENTS, Matrix, PlainProduct
 
 if TYPE_CHECKING:
     from stepwell.backends.cuda.runtime import CudaDevice
@@ -27,9 +27,9 @@ WORKSPACE_BYTES = 32 << 20
 Error = lt.cuBLASLtError
 
 _TYPES = {
-    "f32": (CudaDataType.CUDA_R_32F, 4),
-    "f16": (CudaDataType.CUDA_R_16F, 2),
-    "bf16": (CudaDataType.CUDA_R_16BF, 2),
+    "f32": CudaDataType.CUDA_R_32F,
+    "f16": CudaDataType.CUDA_R_16F,
+    "bf16": CudaDataType.CUDA_R_16BF,
 }
 _COARSE = {
     "tf32": cublas.ComputeType.COMPUTE_32F_FAST_TF32,
@@ -151,14 +151,14 @@ class _Node:
 
 
 def _bytes(matrix: Matrix, elements: int) -> int:
-    return elements * _TYPES[matrix.format][1]
+    return elements * ELEMENTS[matrix.format].itemsize
 
 
 def _layout(matrix: Matrix, batch: int, rows: int, columns: int) -> int:
     """How a matrix lies in memory: as itself, or as its transpose if it runs along its rows."""
     if matrix.row_stride != 1:
         matrix, rows, columns = matrix.transposed, columns, rows
-    type, keys = _TYPES[matrix.format][0], lt.MatrixLayoutAttribute
+    type, keys = _TYPES[matrix.format], lt.MatrixLayoutAttribute
     layout: int = lt.matrix_layout_create(type, rows, columns, matrix.column_stride)
     _set("matrix_layout", layout, keys.BATCH_COUNT, batch)
     _set("matrix_layout", layout, keys.STRIDED_BATCH_OFFSET, matrix.batch_stride)

@@ -46,8 +46,6 @@ __device__ __forceinline__ u64 descriptor(const void* place, u32 stride) {
 #endif
 """
 
-_SWIZZLE_PERIOD = 8 * kernel.SWIZZLE_BYTES
-
 
 class MatrixPrinter(KernelPrinter):
     is_fenced = False
@@ -70,7 +68,7 @@ class MatrixPrinter(KernelPrinter):
         """Added last, the offset becomes part of the instruction."""
         start = f"{self[buffer]} + {self[index]}"
         if is_swizzled(buffer):
-            near = offset % (_SWIZZLE_PERIOD // type_of(buffer).dtype.itemsize)
+            near = offset % (kernel.SWIZZLE_PERIOD // type_of(buffer).dtype.itemsize)
             start, offset = f"swizzled({self[buffer]}, {self[index]} + {near})", offset - near
         return f"{start} + {offset}" if offset else start
 

@@ -56,7 +56,7 @@ class _Printer(MatrixPrinter, BoxPrinter):
     def __init__(self, op: kernel.KernelOp) -> None:
         super().__init__(op)
         shared = [inner for inner in op.walk() if isinstance(inner, kernel.SharedOp)]
-        self.alignment = 1024 if any(inner.swizzled.data for inner in shared) else 16
+        self.alignment = kernel.SWIZZLE_PERIOD if any(x.swizzled.data for x in shared) else 16
         offsets, self.shared_bytes = place(
             parts_of(shared), overlaps=True, alignment=self.alignment
         )

@@ -16,8 +16,8 @@ from stepwell.backends.cuda.launches import Function, Routine
 from stepwell.backends.gpu.device import Command
 from stepwell.backends.gpu.pool import Block
 from stepwell.dialects import kernel
-from stepwell.dialects.kernel.product import PlainProduct
-from stepwell.dialects.types import F32, Kind, type_of
+from stepwell.dialects.kernel.product import ELEMENTS, PlainProduct
+from stepwell.dialects.types import Kind, type_of
 
 if TYPE_CHECKING:
     from stepwell.backends.cuda.cublas import Library
@@ -28,7 +28,6 @@ LEAST_WORK = 512**3
 MARGIN = 0.97
 """The library must win by more than noise does."""
 _LAUNCHES, _TRIALS = 4, 3
-_DTYPES = {"f32": F32, **kernel.HALVES}
 
 
 class Problem(NamedTuple):
@@ -129,7 +128,9 @@ class Substitutes:
         """Buffers of noise. On zeros a chip draws less power, and runs at other speeds."""
         noise = np.random.default_rng(0).standard_normal(65_521, np.float32)
         formats = {matrix.argument: matrix.format for matrix in problem.product.matrices}
-        patterns = (noise.astype(_DTYPES[formats.get(i, "f32")]) for i in range(len(problem.sizes)))
+        patterns = (
+            noise.astype(ELEMENTS[formats.get(i, "f32")]) for i in range(len(problem.sizes))
+        )
         return [
             self.device.upload_bytes(np.resize(pattern.view(np.uint8), size))
             for pattern, size in zip(patterns, problem.sizes, strict=True)

@@ -28,6 +28,7 @@ from stepwell.dialects.types import F32, I32, U16, U32, Kind, Shape, Type, scala
 __all__ = [
     "FACTOR_STORAGE",
     "SWIZZLE_BYTES",
+    "SWIZZLE_PERIOD",
     "AwaitCopiesOp",
     "CommitCopiesOp",
     "CopyAsyncOp",
@@ -41,6 +42,8 @@ __all__ = [
 FACTOR_STORAGE = {"f16": U16, "bf16": U16, "tf32": F32}
 """The formats of factors, and the element type of a buffer that holds each."""
 SWIZZLE_BYTES = 128
+SWIZZLE_PERIOD = 8 * SWIZZLE_BYTES
+"""The pattern repeats after so many bytes, and a swizzled buffer starts at a multiple of them."""
 _SUM, _WORD = vector(2, F32), scalar(U32)
 
 

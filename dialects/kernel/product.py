@@ -6,7 +6,12 @@ from dataclasses import dataclass, replace
 
 from xdsl.irdl import irdl_attr_definition
 
+from stepwell.dialects.kernel.halves import HALVES
 from stepwell.dialects.params import Param
+from stepwell.dialects.types import F32
+
+ELEMENTS = {"f32": F32, **HALVES}
+"""The type of each format that a matrix may have."""
 
 
 @dataclass(frozen=True)
@@ -15,7 +20,6 @@ class Matrix:
 
     argument: int
     format: str
-    """`f32`, `f16` or `bf16`."""
     offset: int
     batch_stride: int
     row_stride: int

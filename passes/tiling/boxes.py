@@ -21,6 +21,7 @@ class Boxes:
     def __init__(self, tiler: Tiler, memories: Mapping[Stage, Value], first: Expr) -> None:
         """`first` is the step that the pipeline starts with."""
         self.tiler, self.memories, self.first = tiler, memories, first
+        self.windows = {x: staged_window(tiler.domain, tiler.schedule, x) for x in memories}
         self.depth = min(stage.depth for stage in memories)
         self.signals = emit(kernel.SharedOp, type=buffer(self.depth, U64))
         emit_all(kernel.ArmOp, [self.signals], boxes=sum(len(self._columns(x)) for x in memories))
@@ -38,7 +39,7 @@ class Boxes:
             return kernel.index_value(expr.substitute(known))
 
         for stage, memory in self.memories.items():
-            window = staged_window(tiler.domain, tiler.schedule, stage)
+            window = self.windows[stage]
             assert window is not None
             (row, column), height = window.coordinates, tiler.schedule.axes[stage.order[-2]].step
             slot = step % stage.depth * (memory.type.size // stage.depth)

@@ -210,7 +210,7 @@ def _estimate(block: Block, problem: Problem, is_swapped: bool, target: Capabili
         if is_short and block.depth and not is_busy:
             main *= 1.4  # With so few steps, a pipeline only adds its barriers.
     else:
-        staged = block.depth * sum(block.tiles) * kernel.SWIZZLE_BYTES + 1024
+        staged = block.depth * sum(block.tiles) * kernel.SWIZZLE_BYTES + kernel.SWIZZLE_PERIOD
         resident = max(min(resident, target.shared_bytes // staged), 1)
         step = 4 * kernel.instruction_depth(problem.format)
         main = sum(ceil_div(n, step) for n in problem.lengths) * _step(block, problem, resident)

@@ -139,7 +139,7 @@ def shared_bytes(domain: Domain, schedule: Schedule, target: Capabilities) -> in
     """What tiling will allocate: the stages in one phase, and the epilogue's sums in the next."""
     parts = [Part(1, _stage_bytes(domain, schedule, each)) for each in schedule.stages]
     if any(each.bulk for each in schedule.stages):
-        parts.append(Part(0, 8 * kernel.SWIZZLE_BYTES))  # Signals, up to where a swizzle may start.
+        parts.append(Part(0, kernel.SWIZZLE_PERIOD))  # Signals, up to where a swizzle may start.
     if schedule.epilogue.axes:
         parts.append(Part(2, _epilogue_bytes(domain, schedule)))
     return place(parts, overlaps=target.overlaps_shared).nbytes
