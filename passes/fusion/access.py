@@ -17,7 +17,7 @@ def expand(use: Use, op: Operation) -> list[Use]:
     """Has a group compute the element that it uses, and returns what that in turn uses."""
 
     group, index = use.group, use.group.resolve_all(use.index)
-    is_factor = use.is_factor or isinstance(op, tensor.DotOp)
+    is_factor = isinstance(op, tensor.DotOp) or (use.is_factor and type(op) is not tensor.ReduceOp)
 
     def read(value: SSAValue, index: Sequence[Expr], guards: Index = ()) -> Use:
         return Use(group, value, tuple(index), use.guards + guards, is_factor)

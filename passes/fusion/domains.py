@@ -94,7 +94,7 @@ def admit(use: Use, op: Combining, *, streamed: int | None) -> None:
     )
     if streamed is not None and group.stream is not None:
         use.reduced = group.stream
-    elif missing := group.parallel - spanned:
+    elif not group.contractions and (missing := group.parallel - spanned):
         group.inner |= missing
         use.reduced = group.flat(missing)
     else:

@@ -16,7 +16,7 @@ from stepwell.dialects.kernel.index import Var
 from stepwell.dialects.op import has_effects
 from stepwell.dialects.types import Kind, type_of
 from stepwell.passes.capabilities import Capabilities
-from stepwell.passes.fusion import access, domains, streams
+from stepwell.passes.fusion import access, domains, matvecs, streams
 from stepwell.passes.fusion.groups import Group, Use, distinct, volume
 from stepwell.passes.fusion.order import Order
 from stepwell.passes.fusion.reasons import Reason
@@ -70,7 +70,8 @@ class _Sweep:
         self.apart = apart
         """Values that get a kernel of their own."""
         self.conflicts: set[SSAValue] = set()
-        """Operands of scatters that were computed from the very tensor being updated."""
+        """Those that turned out to need one: pieces of a product that is cut, and operands of
+        scatters that were computed from the very tensor being updated."""
         self.order = Order()
         self.uses: defaultdict[SSAValue, list[Use]] = defaultdict(list)
         self.whole: defaultdict[SSAValue, list[Group]] = defaultdict(list)
@@ -116,6 +117,9 @@ class _Sweep:
         elif is_repacked(op):
             self.reasons[value] = Reason.REPACKED
             self.store_alone(op, self.readers(value))
+        elif isinstance(op, tensor.SliceOp) and value in self.apart:
+            self.reasons[value] = Reason.PIECE
+            self.store_alone(op, self.readers(value))
         elif isinstance(op, (tensor.ViewOp, *_SOURCELESS)):
             for use in uses:
                 self.compute(use, op)
@@ -143,11 +147,13 @@ class _Sweep:
         value = op.results[0]
         if value in self.apart or not all(self.has_room(use.group, op) for use in uses):
             return Reason.APART if value in self.apart else Reason.FULL
+        if self.target.has_threads and matvecs.is_prologue(op, uses, self.recipes):
+            return None
         if isinstance(op, _COMBINING):
             # Never twice; but a group may take the result apart, as a recurrent cell does.
             fits = all(self.admits(use, op) for use in uses)
             elements = sum(volume(use.group.spanned(use.index)) for use in uses)
-            if len({use.group for use in uses}) > 1:
+            if len({use.group for use in uses}) > 1 and not self.should_cut(op, uses):
                 return Reason.SHARED
             if not fits:
                 return Reason.MISFIT
@@ -160,6 +166,21 @@ class _Sweep:
             return None if self.recipes.is_free(value) else Reason.FACTOR
         is_cheap = self.recipes.is_cheap(value) or self.recipes[value].cost == 0
         return None if is_cheap else Reason.COSTLY
+
+    def should_cut(self, op: domains.Combining, uses: list[Use]) -> bool:
+        """Whether a scatter should compute its own piece of a product, as for a cache of keys.
+
+        The pieces then run side by side. The next sweep stores those that fit no user's kernel.
+        """
+        if not self.target.has_threads or not matvecs.is_small(op):
+            return False
+        misfits = [use for use in uses if not self.admits(use, op)]
+        pieces = [{*matvecs.pieces(op.result, use.group, self.uses)} for use in misfits]
+        is_repeated = sum(volume(x.group.spanned(x.index)) for x in uses) > type_of(op.result).size
+        if is_repeated or not all(pieces) or not any(x.group.update for x in {*uses} - {*misfits}):
+            return False
+        self.conflicts.update(*pieces)
+        return not misfits
 
     def should_adopt(self, use: Use, op: Operation) -> bool:
         """Whether a group should compute, and store for others, an op whose result it uses."""

@@ -7,6 +7,7 @@ class Reason(Enum):
     WHOLE = "It is a result, or a loop, a branch, a callback or a scatter needs all of it at once."
     SCATTER = "It is a scatter, whose elements are not known until every update is made."
     APART = "A scatter takes it, and overwrites the array that it is computed from."
+    PIECE = "It is a piece of a product, whose other pieces go straight into scatters."
     FULL = "A kernel that uses it already has as many buffers or ops as a kernel may."
     SHARED = "It is a reduction or a contraction that several kernels use."
     MISFIT = "It is a reduction or a contraction whose axes do not fit the kernel that uses it."
