@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import TYPE_CHECKING, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
@@ -108,7 +109,7 @@ class Reductions:
     ) -> State:
         tiler = self.tiler
         if not axes:
-            return self._step(dict(zip(ops, state, strict=True)), bound)
+            return self._step(ops, state, [bound])
         division = tiler.divisions[axes[0]]
         is_sum = any(isinstance(op, kernel.ReduceOp) and op.kind.data == "add" for op in ops)
         is_sum = is_sum and any(category(x.dtype) == "f" for x in state)
@@ -125,7 +126,10 @@ class Reductions:
             return self._sweep(ops, axes[1:], bound, state, zeros)
 
         def step(binding: Binding, state: State) -> State:
-            if is_extreme and not tiler.target.has_threads and not self.online.peaks:
+            if not self.online.peaks.keys().isdisjoint(ops):
+                tiles = [{**bound, division.axis: each} for each in bindings.unrolled(binding)]
+                return self._step(ops, state, tiles)
+            if is_extreme and not tiler.target.has_threads:
                 # These take several instructions, so a step does not wait for the one before.
                 return merged(state, tiler.unroll(binding, (), bound, zeros, inner))
             return tiler.unroll(binding, (), bound, state, inner)
@@ -151,11 +155,13 @@ class Reductions:
         rest = Expr(chains * length), Expr(division.steps)
         return merged(state, bindings.walk(division, *rest, zeros, step))
 
-    def _step(self, totals: dict[Reduction, Value], bound: Bindings) -> State:
+    def _step(self, ops: list[Reduction], state: State, tiles: Sequence[Bindings]) -> State:
+        """A running maximum takes all of the tiles first, so that sums are rescaled only once."""
+        totals = dict(zip(ops, state, strict=True))
         for op in totals:
-            new = self._accumulate(op, totals[op], bound)
+            new = reduce(partial(self._accumulate, op), tiles, totals[op])
             if op in self.online.peaks:
-                self.online.rescale(op, new, totals, bound)
+                self.online.rescale(op, new, totals, tiles[0])
             totals[op] = new
         return list(totals.values())
 
