@@ -107,7 +107,7 @@ class Batch:
             table = np.zeros((len(self.slots), SLOT_BYTES // 4), np.int32)
             for row, slot in zip(table, self.slots, strict=True):
                 row[: len(slot)] = [scalars[number] + addend for number, addend in slot]
-            self.device.queue.write_buffer(self.uniform, 0, table)
+            self.device.submissions.upload(self.uniform, 0, table)
             self.written = values
 
     def record(self, encoder: Any, is_pass: bool, items: list[Any], handles: list[int]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from wgpu.backends.wgpu_native import _api
@@ -35,6 +36,19 @@ def abandon() -> None:
 def handle(wgpu_object: Any) -> Any:
     """What the functions above take. It is valid while the object lives."""
     return wgpu_object._internal
+
+
+def submit(queue: Any, encoders: Sequence[Any]) -> int:
+    """Finishes and submits these, and returns a number to `wait` for."""
+    commands = [encoder.finish() for encoder in encoders]
+    handles = [*map(handle, commands)]
+    number: int = _api.libf.wgpuQueueSubmitForIndex(handle(queue), len(handles), handles)
+    return number
+
+
+def wait(gpu: Any, submission: int) -> None:
+    """The public ways to wait are for all submissions, and so leave the device idle."""
+    lib.wgpuDevicePoll(handle(gpu), True, [submission])
 
 
 def tick_seconds(queue: Any) -> float:

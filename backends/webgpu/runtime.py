@@ -27,6 +27,7 @@ from stepwell.backends.webgpu import native
 from stepwell.backends.webgpu.batch import Batch, Compiled, Pipeline
 from stepwell.backends.webgpu.capabilities import WEB_LIMITS, for_adapter
 from stepwell.backends.webgpu.printer import Shader, print_kernel
+from stepwell.backends.webgpu.submissions import Submissions
 from stepwell.passes.sizes import round_up
 
 STAGING_BYTES = 16 << 20
@@ -70,7 +71,7 @@ class WebGpuDevice(GpuDevice[Shader]):
                 "the webgpu device needs a Vulkan, Metal or Direct3D 12 driver; without a GPU, "
                 f"install Mesa's lavapipe (apt install mesa-vulkan-drivers): {error}"
             ) from error
-        self.queue = self.gpu.queue
+        self.submissions = Submissions(self.gpu)
         self.device_kind = adapter.info["device"]
         self.is_emulated = adapter.info["adapter_type"] == "CPU"
         self.memories: dict[int, list[Any]] = {}
@@ -87,8 +88,8 @@ class WebGpuDevice(GpuDevice[Shader]):
 
     def synchronize(self) -> None:
         with self.lock:
-            self.queue.submit([])  # Uploads wait in the queue for a submission.
-            self.queue.on_submitted_work_done_sync()
+            self.submissions.submit()  # Uploads wait in the queue for a submission.
+            self.gpu.queue.on_submitted_work_done_sync()
 
     def create_buffer(self, nbytes: int, usage: int) -> Any:
         try:
@@ -127,9 +128,9 @@ class WebGpuDevice(GpuDevice[Shader]):
         assert offset == 0, "nothing is suballocated"
         for page, start, piece in self._pieces(handle, data):
             spare = _in_words(piece.size) - piece.size
-            self.queue.write_buffer(page, start, np.pad(piece, (0, spare)) if spare else piece)
+            self.submissions.upload(page, start, np.pad(piece, (0, spare)) if spare else piece)
             if piece.size >= STAGING_BYTES // 16:
-                self.queue.submit([])  # Until then, the queue holds a copy.
+                self.submissions.submit()  # Until then, the queue holds a copy.
 
     def read(self, handle: int, offset: int, into: Bytes) -> None:
         assert offset == 0, "nothing is suballocated"
@@ -144,7 +145,7 @@ class WebGpuDevice(GpuDevice[Shader]):
         )
         encoder = self.gpu.create_command_encoder()
         encoder.copy_buffer_to_buffer(buffer, start, staging, 0, nbytes)
-        self.queue.submit([encoder.finish()])
+        self.submissions.submit(encoder)
         staging.map_sync(native.READ_SUBMITTED, 0, nbytes)
         into[:] = np.frombuffer(staging.read_mapped(0, nbytes, copy=False), np.uint8, into.size)
         staging.unmap()
@@ -197,7 +198,7 @@ class WebGpuDevice(GpuDevice[Shader]):
             with self._lap(encoder) as seconds:
                 yield encoder
             self.stopwatch.laps.append((name, seconds))
-        self.queue.submit([encoder.finish()])
+        self.submissions.submit(encoder)
 
     @contextmanager
     def _lap(self, encoder: Any) -> Iterator[Callable[[], float]]:
@@ -209,7 +210,7 @@ class WebGpuDevice(GpuDevice[Shader]):
         def seconds() -> float:
             ticks = np.empty(2, np.int64)
             self._read_buffer(stamps, 0, ticks.view(np.uint8))
-            return int(ticks[1] - ticks[0]) * native.tick_seconds(self.queue)
+            return int(ticks[1] - ticks[0]) * native.tick_seconds(self.gpu.queue)
 
         write_timestamp(encoder, queries, 0)
         yield seconds
