@@ -62,6 +62,7 @@ TARGETS = {
         record="stepwell.backends.webgpu.capabilities:WEBGPU",
         printer="stepwell.backends.webgpu.printer:print_module",
         kernel_printer="stepwell.backends.webgpu.printer:print_kernel",
+        architectures="stepwell.backends.webgpu.capabilities:for_arch",
     ),
     "cuda": Target(
         "cuda",

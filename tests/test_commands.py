@@ -109,7 +109,7 @@ def test_diagnostics_must_be_exactly_those_expected(run, text, comment, status):
         ("simplify{", "Expected argument name"),
         ("simplify{fast=1}", '"fast"'),
         ("legalise-types{target=tpu}", "unknown target 'tpu'; the targets are wasm, webgpu, cuda"),
-        ("lower-to-wgsl{arch=sm_80}", "the target webgpu has no `arch` option"),
+        ("lower-to-wgsl{arch=sm_80}", "unknown WebGPU arch 'sm_80'"),
         ("lower-to-wat{arch=sm_80}", "unknown Wasm arch 'sm_80'"),
         ("lower-to-cuda{arch=hopper}", "got 'hopper'"),
         ("lower-to-cuda{threads=2}", "lower-to-cuda has no option `threads`"),

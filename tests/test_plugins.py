@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from xdsl.passes import ModulePass
 
+from stepwell.backends.targets import Target
 from stepwell.dialects.plugins import PluginError, subclasses, with_plugins
 from stepwell.passes.registry import PASSES
 
@@ -40,3 +41,8 @@ def test_a_faulty_plugin_is_named(value, complaint, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(PluginError, match=f"`mine = {value}` of faulty .*{complaint}"):
         with_plugins({"cse": PASSES[0]}, "passes", subclasses(ModulePass))
+
+
+def test_a_target_without_architectures_refuses_one():
+    with pytest.raises(ValueError, match="the target tiny has no `arch` option"):
+        Target("tiny", "dot", record="", printer="").capabilities("large")

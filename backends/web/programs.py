@@ -16,17 +16,25 @@ from stepwell.backends import plan as plans
 from stepwell.backends.wasm import pool, probes
 from stepwell.backends.wasm.capabilities import V8, V8_VNNI
 from stepwell.backends.wasm.printer import FRAME_HEADER, Printed, print_program
-from stepwell.backends.webgpu.capabilities import WEB_LIMITS, for_adapter, in_software
+from stepwell.backends.webgpu.capabilities import (
+    RAISED_LIMITS,
+    WEB_LIMITS,
+    for_adapter,
+    in_software,
+)
 from stepwell.backends.webgpu.printer import Shader, print_kernel
 from stepwell.dialects import kernel
 from stepwell.dialects.replay import functions
-from stepwell.dialects.types import F16
+from stepwell.dialects.types import F16, type_of
 from stepwell.passes.arrange import arrangements
+from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.legalise.sweep import element_types
 from stepwell.passes.pipelines import lower
+from stepwell.passes.sizes import round_up
 
-SUBGROUP_SIZES = (32, 4)
-"""The smallest subgroups that get kernels of their own: most GPUs', and what WebGPU promises."""
+ADAPTERS = ((WEB_LIMITS | RAISED_LIMITS, 32), (WEB_LIMITS, 4), (WEB_LIMITS, 1))
+"""The limits and smallest subgroups that get kernels of their own: those of most GPUs, and what
+WebGPU promises with subgroups and without."""
 
 SEPARATOR = "/* The next shader module. */"
 
@@ -105,18 +113,31 @@ def build_webgpu(make_module: Callable[[], ModuleOp]) -> Build:
 class _Variant:
     """A module that is lowered for one kind of adapter."""
 
-    def __init__(
-        self, module: ModuleOp, features: list[str], subgroup: int = 1, *, software: bool = False
-    ) -> None:
-        target = for_adapter(WEB_LIMITS, ["subgroups", *features], subgroup)
+    def __init__(self, module: ModuleOp, target: Capabilities, *, software: bool = False) -> None:
         lower(module, in_software(target) if software else target)
         self.module, self.page_bytes = module, target.max_binding_bytes
         self.shaders = [print_kernel(op) for op in plans.kernels(module)]
-        subgroup = subgroup if any(shader["shuffles"] for shader in self.shaders) else 1
-        f16 = "shader-f16" in features
-        self.needs: dict[str, Any] = {"software": software, "subgroup": subgroup, "f16": f16}
+        subgroup = target.subgroup_size if any(x["shuffles"] for x in self.shaders) else 1
+        f16, limits = target.stored_as(F16) == F16, self.limits()
+        self.needs = {"software": software, "subgroup": subgroup, "f16": f16, "limits": limits}
+        self.is_modest = subgroup == 1 and not limits
         self.suffix = "-software" * software + f"-subgroups{subgroup}" * (subgroup > 1)
-        self.suffix += "-f16" * f16
+        self.suffix += "-raised" * bool(limits) + "-f16" * f16
+
+    def limits(self) -> dict[str, int]:
+        """Those that the shaders need above the defaults, by their names in JavaScript."""
+        needed: dict[str, int] = {}
+        for op, shader in zip(plans.kernels(self.module), self.shaders, strict=True):
+            shared = (type_of(x.result) for x in op.walk() if isinstance(x, kernel.SharedOp))
+            for name, amount in {
+                "max-compute-invocations-per-workgroup": op.threads.data,
+                "max-compute-workgroup-size-x": op.threads.data,
+                "max-compute-workgroup-storage-size": sum(round_up(x.nbytes, 16) for x in shared),
+                "max-storage-buffers-per-shader-stage": len(shader["bindings"]),
+            }.items():
+                if amount > needed.get(name, WEB_LIMITS[name]):
+                    needed[name] = amount
+        return {re.sub("-(.)", lambda m: m[1].upper(), name): x for name, x in needed.items()}
 
     def plans(self) -> bytes:
         names = [function.sym_name.data for function in functions(self.module)]
@@ -137,12 +158,13 @@ class _Variant:
 def _webgpu_variants(make_module: Callable[[], ModuleOp]) -> Iterator[_Variant]:
     has_f16 = any(F16 in element_types(function.body) for function in functions(make_module()))
     for features in (["shader-f16"], []) if has_f16 else ([],):
-        for size in (*SUBGROUP_SIZES, 1):
-            yield (variant := _Variant(make_module(), features, size))
-            if variant.needs["subgroup"] == 1:
+        for limits, subgroup in ADAPTERS:
+            target = for_adapter(limits, ["subgroups", *features], subgroup)
+            yield (variant := _Variant(make_module(), target))
+            if variant.is_modest:
                 break
         if any(isinstance(op, kernel.BarrierOp) for op in variant.module.walk()):
-            yield _Variant(make_module(), features, software=True)
+            yield _Variant(make_module(), for_adapter(WEB_LIMITS, features), software=True)
 
 
 BUILDERS = {"webgpu": build_webgpu, "wasm": build_wasm}

@@ -1,4 +1,4 @@
-// The WebGPU back end, at the web's default limits. It follows the plans of backends/plan.py.
+// The WebGPU back end. It follows the plans of backends/plan.py.
 // A memory is a list of pages, each one GPUBuffer that fits one binding.
 
 import { TYPES } from "./arrays.js";
@@ -6,6 +6,7 @@ import { readJson, readText } from "./files.js";
 
 const SLOT_WORDS = 64; // The room for one launch's scalars: the alignment of a dynamic offset.
 const BATCH = 1024; // The most launches in one submission.
+const LEAD = 32; // Calls run at most twice as many submissions, or uploaded MiB, ahead of the GPU.
 const GROUPS_KEPT = 16;
 const PIECE = 16 << 20; // Uploads go in pieces, so that they need little memory beside their own.
 
@@ -38,18 +39,19 @@ export async function start({ variants }, files, { adapter }) {
   // A shuffle that stays within the smallest subgroup is right for any that the driver picks.
   const smallest = (adapter.features.has("subgroups") && adapter.info.subgroupMinSize) || 1;
   const variant = variants.find(
-    ({ software, subgroup, f16 }) =>
+    ({ software, subgroup, f16, limits }) =>
       software <= !!adapter.info.isFallbackAdapter &&
       subgroup <= smallest &&
-      f16 <= adapter.features.has("shader-f16"),
+      f16 <= adapter.features.has("shader-f16") &&
+      Object.entries(limits).every(([name, needed]) => needed <= adapter.limits[name]),
   );
-  const { software, f16 } = variant;
+  const { software, f16, limits: requiredLimits } = variant;
   const subgroups = variant.subgroup > 1;
   const requiredFeatures = [subgroups && "subgroups", f16 && "shader-f16"].filter(Boolean);
   const [{ pageBytes, separator, shaders, functions }, source, gpu] = await Promise.all([
     readJson(files[variant.plans]),
     readText(files[variant.source]),
-    adapter.requestDevice({ requiredFeatures }),
+    adapter.requestDevice({ requiredFeatures, requiredLimits }),
   ]);
   const { queue } = gpu;
 
@@ -81,7 +83,8 @@ export async function start({ variants }, files, { adapter }) {
 
   const slots = new Int32Array(shaders.some((shader) => shader.scalars) ? BATCH * SLOT_WORDS : 4);
   const uniform = createBuffer(slots.byteLength, UNIFORM | COPY_DST);
-  let encoder, pass;
+  let encoder, pass, latest;
+  let backlog = 0;
   let launches = 0;
   let slotsUsed = 0;
 
@@ -96,6 +99,15 @@ export async function start({ variants }, files, { adapter }) {
     queue.submit([outsidePass().finish()]);
     encoder = null;
     launches = slotsUsed = 0;
+    backlog++;
+  }
+
+  // What is queued holds memory until it has run, so a call may have to wait for earlier ones.
+  function keepPace() {
+    if (backlog < LEAD) return;
+    const earlier = latest;
+    [latest, backlog] = [queue.onSubmittedWorkDone().catch(() => {}), 0];
+    return earlier;
   }
 
   // A launch keeps the bind groups that it has used, each beside the memories that it names.
@@ -229,7 +241,9 @@ export async function start({ variants }, files, { adapter }) {
     programs: functions.map((plan) => ({
       ...plan,
       run: (memories) =>
-        prepare(plan).then(() => follow(plan.steps, memories, [...plan.scalars])),
+        prepare(plan)
+          .then(keepPace)
+          .then(() => follow(plan.steps, memories, [...plan.scalars])),
     })),
     create(bytes) {
       const pages = [];
@@ -248,6 +262,7 @@ export async function start({ variants }, files, { adapter }) {
         array = padded;
       }
       const { buffer, byteOffset, byteLength } = array;
+      backlog += byteLength >>> 20;
       eachPage(memory, byteLength, (page, start, size) => {
         for (let at = 0; at < size; at += PIECE) {
           queue.writeBuffer(page, at, buffer, byteOffset + start + at, Math.min(PIECE, size - at));

@@ -22,6 +22,13 @@ WEB_LIMITS = {
     "min-uniform-buffer-offset-alignment": 256,
 }
 """What every implementation grants by default."""
+RAISED_LIMITS = {
+    "max-compute-invocations-per-workgroup": 1024,
+    "max-compute-workgroup-size-x": 1024,
+    "max-compute-workgroup-storage-size": 32 << 10,
+    "max-storage-buffers-per-shader-stage": 10,
+}
+"""What a browser grants on request, on most desktop and laptop GPUs."""
 
 
 def for_adapter(
@@ -32,11 +39,12 @@ def for_adapter(
     A driver picks the subgroup size for each pipeline. Sizes are powers of two, so a shuffle that
     stays within the smallest is right for all of them.
 
-    With `shader-f16`, buffers hold f16 as it is. Registers never do: WGSL leaves open which way
-    a result is rounded and whether it overflows, so f16 is computed in f32 and rounded by its bits.
+    With `shader-f16`, buffers hold f16 as it is, and it is added and multiplied as such. All else
+    is computed in f32 and rounded by its bits, since drivers differ in how a conversion rounds.
     """
     binding = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"])
-    widened = (BOOL, U8, U16, BF16) if "shader-f16" in features else (BOOL, U8, U16, BF16, F16)
+    has_f16 = "shader-f16" in features
+    widened = (BOOL, U8, U16, BF16) if has_f16 else (BOOL, U8, U16, BF16, F16)
     return Capabilities(
         name="webgpu",
         registers=frozenset({BOOL, I32, U32, F32}),
@@ -50,6 +58,7 @@ def for_adapter(
         shared_bytes=limits["max-compute-workgroup-storage-size"],
         max_trips=2**16 - 1,  # Mesa's lavapipe silently ends a thread's loops there.
         atomics=frozenset({I32, U32, F32}),
+        instructions=frozenset({"half"} if has_f16 else ()),
         # Some drivers report millions, and the cost of a dispatch grows with the number in use.
         max_buffers=min(limits["max-storage-buffers-per-shader-stage"], 64),
         max_binding_bytes=binding // 256 * 256,
@@ -64,3 +73,14 @@ def in_software(target: Capabilities) -> Capabilities:
 
 
 WEBGPU = for_adapter(WEB_LIMITS)
+
+_ARCHITECTURES = {
+    "web": WEBGPU,
+    "desktop": for_adapter(WEB_LIMITS | RAISED_LIMITS, ["subgroups", "shader-f16"], 32),
+}
+
+
+def for_arch(arch: str) -> Capabilities:
+    if arch not in _ARCHITECTURES:
+        raise ValueError(f"unknown WebGPU arch {arch!r}; they are {', '.join(_ARCHITECTURES)}")
+    return _ARCHITECTURES[arch]

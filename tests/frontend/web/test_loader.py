@@ -177,6 +177,24 @@ def test_float16_takes_two_bytes_where_f16_is_offered(gpu_page, halves, is_offer
     assert gpu_page(halves, body) == [*got, bits(0, 1, 2, 3, 4), [8, 7, 6, 5, 4]]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("is_offered", [True, False])
+def test_higher_limits_are_asked_for_only_where_they_are_offered(gpu_page, tmp_path, is_offered):
+    def run(x, *weights):
+        return sum(weights, x)
+
+    site = web.export(tmp_path, functions={"run": web.Function(run, *[X] * 9)}, devices=["webgpu"])
+    body = f"""
+      Object.defineProperty(GPUAdapter.prototype, "limits", {{
+        value: {{ maxStorageBuffersPerShaderStage: {10 if is_offered else 8} }},
+      }});
+      const model = await load();
+      const arrays = Array.from("123456789", (n) => new Float32Array(4).fill(n));
+      return [model.gpu.limits.maxStorageBuffersPerShaderStage, await model.run(...arrays)];
+    """
+    assert gpu_page(site, body) == [10 if is_offered else 8, [45] * 4]
+
+
 def test_loading_reports_progress(host, site):
     body = "const seen = []; await load({ onProgress: (p) => seen.push(p) }); return seen.at(-1);"
     total = sum((site / f"{name}.safetensors").stat().st_size for name in ("weights", "constants"))
