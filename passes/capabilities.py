@@ -51,8 +51,8 @@ class Capabilities:
     """The buffer element types on which a combining store can be atomic."""
 
     instructions: frozenset[str] = frozenset()
-    """Which it has of `narrow` (with `widen`), `multiply_pairs`, `multiply_quads`, `copy_async`,
-    `copy_box`, `prefetch`, `mma` and `wgmma`."""
+    """Which it has of `narrow` (with `widen`), `half`, `multiply_pairs`, `multiply_quads`,
+    `copy_async`, `copy_box`, `prefetch`, `mma` and `wgmma`."""
     has_blas: bool = False
     """Whether the runtime can give a plain matrix product to a library."""
 

@@ -27,6 +27,11 @@ def _narrow(blocks: Blocks, op: kernel.NarrowOp, *halves: Array) -> Array:
     return word
 
 
+def _half(blocks: Blocks, op: kernel.HalfOp, lhs: Array, rhs: Array) -> Array:
+    result: Array = op.ROWS[op.row.data].meaning(lhs.astype(F16), rhs.astype(F16))
+    return result.astype(F32)
+
+
 def _copy(blocks: Blocks, op: kernel.CopyAsyncOp, *operands: Array) -> None:
     _, to, _, at, *mask = operands
     dtype, count = type_of(op.source).dtype, op.count.data
@@ -119,6 +124,7 @@ def _settle(blocks: Blocks, op: kernel.SettleOp, *sums: Array) -> list[Array]:
 MEANINGS: dict[type[Operation], Callable[..., Any]] = {
     kernel.NarrowOp: _narrow,
     kernel.WidenOp: lambda blocks, op, word: word.astype(U16).view(F16).astype(F32),
+    kernel.HalfOp: _half,
     kernel.CopyAsyncOp: _copy,
     kernel.CommitCopiesOp: lambda blocks, op: blocks.copies.close(blocks),
     kernel.AwaitCopiesOp: lambda blocks, op: blocks.copies.wait(blocks, op.pending.data),

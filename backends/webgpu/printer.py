@@ -39,7 +39,7 @@ class Shader(TypedDict):
 
     After the storage `bindings` comes, if the kernel takes `scalars`, a uniform that holds them as
     consecutive i32s. A browser needs `enable subgroups;` ahead of a source that has `shuffles`,
-    which wgpu would not parse. A source with buffers of f16 says `enable f16;` itself.
+    which wgpu would not parse. A source that uses f16 says `enable f16;` itself.
     """
 
     name: str
@@ -71,7 +71,9 @@ class _Array(NamedTuple):
     pages: list[str]
     lanes: int
     """The elements of the buffer in each element of the array."""
-    atomic: bool
+    atomic: bool = False
+    nested: bool = False
+    """Whether those are arrays, whose lanes different threads may store, and not vectors."""
 
 
 _Access = kernel.LoadOp | kernel.StoreOp
@@ -92,7 +94,7 @@ class _Printer(KernelPrinter):
         self.declarations: list[str] = []
         self.functions: dict[str, str] = {}
         self.arrays: dict[SSAValue, _Array] = {}
-        self.shuffles = False
+        self.shuffles = self.has_f16 = False
         self.accesses: defaultdict[SSAValue, list[_Access]] = defaultdict(list)
         for inner in op.walk():
             if isinstance(inner, _Access):
@@ -106,6 +108,7 @@ class _Printer(KernelPrinter):
             kernel.BlockIdOp: lambda op: self.alias(op.result, "block"),
             kernel.BarrierOp: self.barrier,
             kernel.ShuffleOp: self.shuffle,
+            kernel.HalfOp: self.half,
             kernel.SharedOp: self.shared,
             kernel.LoadOp: self.load,
             kernel.StoreOp: self.store,
@@ -133,7 +136,7 @@ class _Printer(KernelPrinter):
             )
         text = [
             f"// {name}: {columns} x {rows} workgroups",
-            *["enable f16;"] * any(type_of(buffer).dtype == F16 for buffer in self.arrays),
+            *["enable f16;"] * self.has_f16,
             *self.declarations,
             "",
             *self.functions.values(),
@@ -161,12 +164,17 @@ class _Printer(KernelPrinter):
         dtype, stores = type_of(buffer).dtype, self.stores(buffer)
         if dtype not in {*WEBGPU.registers, F16}:
             raise DiagnosticException(f"WGSL has no buffers of {dtype}")
+        self.has_f16 |= dtype == F16
         if any(op.combine.data != "set" for op in stores):
             self.arrays[buffer] = _Array(pages, 1, atomic=True)
             return "atomic<i32>" if dtype == I32 else "atomic<u32>"
-        widest = max(map(_lanes, self.accesses[buffer]), default=1)
-        lanes = min(widest, self.LANES, *([] if self.lane_stores else map(_lanes, stores)))
-        self.arrays[buffer] = _Array(pages, lanes, atomic=False)
+        widest = min(max(map(_lanes, self.accesses[buffer]), default=1), self.LANES)
+        lanes = min([widest, *([] if self.lane_stores else map(_lanes, stores))])
+        if lanes < widest and buffer not in self.buffers:
+            # The lanes share one bounds check, and so a driver can still read them at once.
+            self.arrays[buffer] = _Array(pages, widest, nested=True)
+            return f"array<{self.type_name(scalar(dtype))}, {widest}>"
+        self.arrays[buffer] = _Array(pages, lanes)
         return self.type_name(scalar(dtype) if lanes == 1 else vector(lanes, dtype))
 
     def bind(self) -> list[Binding]:
@@ -211,6 +219,13 @@ class _Printer(KernelPrinter):
             call = f"bool({call.format('u32({})')})"
         self.define(op.result, [call.format(self[op.x])])
 
+    def half(self, op: kernel.HalfOp) -> None:
+        self.has_f16, type = True, self.piece_type(type_of(op.result))
+        form = f"{self.type_name(type)}({spelling.HALF_ROWS[op.row.data]})"
+        operands = zip(self.pieces[op.lhs], self.pieces[op.rhs], strict=True)
+        narrow = self.type_name(type.with_dtype(F16))
+        self.define(op.result, [form.format(*pieces, H=narrow) for pieces in operands])
+
     def literal(self, number: Any, dtype: DType) -> str:
         if dtype not in WEBGPU.registers:
             raise DiagnosticException(f"WGSL has no values of {dtype}")
@@ -249,6 +264,8 @@ class _Printer(KernelPrinter):
         element = index if width == 1 else f"({index} >> {width.bit_length() - 1}u)"
         first = offset // width
         elements = [f"{name}[{_plus(element, first + n)}]" for n in range(max(lanes // width, 1))]
+        if lanes >= width and self.arrays[op.buffer].nested:
+            return [f"{element}[{n}]" for element in elements for n in range(width)]
         if lanes >= width:
             return elements
         return [f"{elements[0]}[{_plus(f'({index} & {width - 1})', n)}]" for n in range(lanes)]

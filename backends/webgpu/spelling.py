@@ -40,6 +40,16 @@ ROWS = {
 }
 """By the category of the last operand, and then by name."""
 
+_ONE = f"{{H}}(f16(1u + {OPAQUE_ZERO}))"
+_MINUS_ZERO = f"{{H}}(f16(bitcast<f32>(0x80000000u | {OPAQUE_ZERO})))"
+HALF_ROWS = {
+    "add": f"fma({{H}}({{0}}), {_ONE}, {{H}}({{1}}))",
+    "sub": f"fma({{H}}({{1}}), -{_ONE}, {{H}}({{0}}))",
+    "mul": f"fma({{H}}({{0}}), {{H}}({{1}}), {_MINUS_ZERO})",
+}
+"""`{H}` is the type with elements of f16. The hidden 1 and -0 change no result and cost no
+instruction, but keep a driver from regrouping or fusing, which f16's few digits would show."""
+
 INTEGER_ATOMICS = {
     name: f"atomic{name.title()}" for name in ("add", "max", "min", "and", "or", "xor")
 }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, traits_def
 from xdsl.traits import Pure
 
@@ -10,7 +12,7 @@ from stepwell.dialects.op import Op, require
 from stepwell.dialects.params import Name
 from stepwell.dialects.types import BF16, F16, F32, I32, U32, Type
 
-__all__ = ["HALVES", "MultiplyPairsOp", "MultiplyQuadsOp", "NarrowOp", "WidenOp"]
+__all__ = ["HALVES", "HalfOp", "MultiplyPairsOp", "MultiplyQuadsOp", "NarrowOp", "WidenOp"]
 
 HALVES = {"f16": F16, "bf16": BF16}
 
@@ -52,6 +54,29 @@ class WidenOp(Op):
     def infer(word: Type) -> Type:
         require(word.dtype == U32, "(C1) expected u32, got {}", word)
         return word.with_dtype(F32)
+
+
+@irdl_op_definition
+class HalfOp(Op):
+    """The `row` of two numbers that f16 has, computed in f16. All three are held in f32.
+
+    (C1) The operands are of f32, and `row` is `add`, `sub` or `mul`.
+    """
+
+    name = "kernel.half"
+    lhs = operand_def()
+    rhs = operand_def()
+    result = result_def()
+    row = prop_def(Name)
+    traits = traits_def(Pure())
+
+    ROWS: ClassVar = {row.name: row for row in (alu.add, alu.sub, alu.mul)}
+
+    @staticmethod
+    def infer(lhs: Type, rhs: Type, *, row: str) -> Type:
+        valid = lhs.dtype == rhs.dtype == F32 and row in HalfOp.ROWS
+        require(valid, "(C1) cannot `{}` {} and {} in f16", row, lhs, rhs)
+        return alu.joined([lhs, rhs], F32)
 
 
 @irdl_op_definition

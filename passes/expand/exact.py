@@ -19,6 +19,7 @@ from stepwell.passes.expand.floats import (
     opaque_constant,
     signed,
     signed_like,
+    unsigned,
 )
 
 
@@ -46,7 +47,12 @@ def arithmetic(row: alu.Row, target: Capabilities, x: Value, y: Value) -> Value:
     family = (alu.add, alu.sub) if row in (alu.add, alu.sub) else (alu.mul, alu.div)
     if x is not y and _terms(x, family) & _terms(y, family):
         x, y = (opaque(target, v) if _is_compound(v, family) else v for v in (x, y))
-    return row(*(opaque_constant(a, b) if _may_fold_to_zero(a) else a for a, b in [(x, y), (y, x)]))
+    return row(*hiding_zeros(x, y))
+
+
+def hiding_zeros(x: Value, y: Value) -> list[Value]:
+    """The operands of a sum or a product, such that a driver cannot see that either is zero."""
+    return [opaque_constant(a, b) if _may_fold_to_zero(a) else a for a, b in [(x, y), (y, x)]]
 
 
 def _may_fold_to_zero(x: Value) -> bool:
@@ -103,10 +109,24 @@ def extreme(row: alu.Row, target: Capabilities, x: Value, y: Value) -> Value:
             return x
         wins_ties = y.constant == 0 and np.signbit(y.constant) == (row is alu.min_)
         return pick(x, y, alu.le if wins_ties else alu.lt)
+    if not target.native("lt", x.dtype):
+        return _extreme_of_bits(row, x, y)
     # The two orders disagree only on NaN, which survives an `or`, and on zeros of opposite signs.
     first, second = signed(pick(x, y)), signed(pick(y, x))
     either = as_float(first | second)
     return either if row is alu.min_ else either - as_float(first ^ second)
+
+
+def _extreme_of_bits(row: alu.Row, x: Value, y: Value) -> Value:
+    """Take `max`. As signed integers, the greater bits are right if either float is positive. As
+    unsigned ones, the lesser are right if neither is, and the greater if it is a negative NaN.
+    `min` is the same with the signedness exchanged."""
+    first, second = (signed, unsigned) if row is alu.max_ else (unsigned, signed)
+    top, other = alu.max_(first(x), first(y)), alu.max_(second(x), second(y))
+    has_winning_sign = signed(top) >= 0 if row is alu.max_ else signed(top) < 0
+    ordered = alu.select(has_winning_sign, second(top), alu.min_(second(x), second(y)))
+    losing_infinity = second(alu.constant_like(alu.identity(row.name, x.dtype), x))
+    return as_float(alu.select(other > losing_infinity, other, ordered))
 
 
 def sign(target: Capabilities, x: Value) -> Value:

@@ -14,8 +14,8 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from stepwell.dialects import alu
-from stepwell.dialects.builder import Value, emit_all
-from stepwell.dialects.kernel import ContractOp, KernelOp, ReduceOp, StoreOp
+from stepwell.dialects.builder import Value, emit, emit_all
+from stepwell.dialects.kernel import ContractOp, HalfOp, KernelOp, ReduceOp, StoreOp
 from stepwell.dialects.op import Op
 from stepwell.dialects.replay import live_ops, rebuild, replace_body
 from stepwell.dialects.types import (
@@ -35,7 +35,7 @@ from stepwell.dialects.types import (
 )
 from stepwell.passes.base import KernelPass
 from stepwell.passes.capabilities import Capabilities
-from stepwell.passes.expand import halves
+from stepwell.passes.expand import exact, halves
 from stepwell.passes.expand.floats import unsigned
 
 _HELD_IN = {I8: I32, I16: I32, U8: U32, U16: U32, F16: F32, BF16: F32}
@@ -127,7 +127,10 @@ class _Widening:
         if dtype not in _HELD_IN:
             return row(*operands), True
         if category(dtype) == "f":
-            return row(*map(self.exact, op.inputs, operands)), row in _CLOSED_FLOAT
+            x = [*map(self.exact, op.inputs, operands)]
+            if dtype == F16 and row.name in HalfOp.ROWS and "half" in self.target.instructions:
+                return emit(HalfOp, *exact.hiding_zeros(*x), row=row.name), True
+            return row(*x), row in _CLOSED_FLOAT
         if row is alu.shl:
             return operands[0] << self.exact(op.inputs[1], operands[1]), False
         if row in _MODULAR or row in _BITWISE:

@@ -53,7 +53,15 @@ def test_ties_go_to_even_and_overflow_to_infinity(gpu):
 
 def test_each_op_is_rounded(gpu):
     y = np.random.default_rng(0).permutation(EVERY)
-    check(gpu, lambda x, y: [x + y, x * y, jnp.maximum(x, y)], EVERY, y)
+    check(gpu, lambda x, y: [x + y, x - y, x * y, jnp.maximum(x, y)], EVERY, y)
+
+
+def test_arithmetic_is_neither_fused_nor_rearranged(gpu):
+    def function(x, y):
+        scaled, masked = x * 1000 * 0.001, jnp.where(y < y, x, 0) * x
+        return [x * y + x, (x + y) - y, x - x, x * 0, x + 0, scaled, masked, x * np.inf]
+
+    check(gpu, function, EVERY, np.random.default_rng(1).permutation(EVERY))
 
 
 @pytest.mark.parametrize("size", [1, 7, 2**16 + 1])

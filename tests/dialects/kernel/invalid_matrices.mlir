@@ -18,6 +18,14 @@ func.func @f(%x: f32) {
 // -----
 
 func.func @f(%x: f32) {
+  // expected-error @+1 {{(C1) cannot `div`}}
+  %0 = kernel.half %x, %x row=div : f32
+  func.return
+}
+
+// -----
+
+func.func @f(%x: f32) {
   // expected-error @+1 {{(C1) expected i32}}
   %0 = kernel.multiply_pairs %x, %x : i32
   func.return

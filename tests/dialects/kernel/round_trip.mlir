@@ -62,6 +62,7 @@ builtin.module {
     %products = kernel.multiply_pairs %i, %i : i32
     %quads = kernel.multiply_quads %i, %i, %products : i32
     %wide = kernel.widen %a : f32
+    %sum = kernel.half %wide, %wide row=add : f32
     %word = kernel.narrow %wide, %wide format=bf16 : ui32
     %zero = alu.constant 0.0 : vector<2xf32>
     %0, %1 = kernel.mma %a, %b, %c, %d, %word, %word, %zero, %zero format=bf16 : vector<2xf32>, vector<2xf32>

@@ -1,6 +1,7 @@
 """Kernels on narrow types, expanded and interpreted, against the same ops on those types."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -32,7 +33,9 @@ from stepwell.dialects.types import (
 from stepwell.passes.expand import ExpandMaths, ExpandTypes
 
 INTEGERS, HALVES = (I8, I16, U8, U16), (F16, BF16)
-on_targets = pytest.mark.parametrize("name", ["wasm", "webgpu"])
+RECORDS = {name: TARGETS[name].capabilities() for name in ("wasm", "webgpu")}
+on_targets = pytest.mark.parametrize("name", [*RECORDS])
+RECORDS["half"] = replace(RECORDS["webgpu"], instructions=frozenset({"half"}))
 
 
 def as_bits(dtype):
@@ -62,7 +65,7 @@ def elementwise_kernel(target, function, types, results):
 
 
 def check(name, function, *arrays, bitwise=False):
-    target, types = TARGETS[name].capabilities(), [tensor(x.shape, x.dtype) for x in arrays]
+    target, types = RECORDS[name], [tensor(x.shape, x.dtype) for x in arrays]
     meaning = build(types, function)
     results = Signature.of(meaning).results
     module = elementwise_kernel(target, function, types, results)
@@ -116,7 +119,7 @@ def test_integer_rows(name, dtype):
     check(name, function, *pairs(dtype))
 
 
-@on_targets
+@pytest.mark.parametrize("name", RECORDS)
 @pytest.mark.parametrize("dtype", HALVES, ids=str)
 def test_floats_are_rounded_after_each_op(name, dtype):
     names = "neg abs sign floor ceil trunc round add sub mul div rem max min eq lt le select"
