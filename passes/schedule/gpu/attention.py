@@ -8,6 +8,7 @@ from dataclasses import replace
 from stepwell.dialects import kernel
 from stepwell.dialects.kernel.index import Var
 from stepwell.dialects.kernel.schedule import Factors, Schedule
+from stepwell.dialects.types import F32
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain, Factor
 from stepwell.passes.schedule.gpu import staging
@@ -23,7 +24,7 @@ def propose(domain: Domain, stream: int, target: Capabilities) -> Iterator[Sched
     is_few = domain.size(domain.parallel) < 2 * target.processors
     larger = [(512, 4), (1024, 2), (1024, 4), (512, 8), (256, 8)] if is_few else []
     for threads, held in [*larger, (256, 4)]:
-        yield _one_row(domain, stream, min(threads, target.max_threads), held)
+        yield _one_row(domain, target, stream, min(threads, target.max_threads), held)
 
 
 def _heads(domain: Domain) -> list[int]:
@@ -36,17 +37,28 @@ def whole_heads(domain: Domain) -> dict[int, Factors]:
     return {axis: Factors(register=ceil_div(extents[axis], 4), vector=4) for axis in _heads(domain)}
 
 
-def _one_row(domain: Domain, stream: int, threads: int, held: int) -> Schedule:
-    """As in decoding: neighbouring threads share a key, and the others take other keys."""
+def _one_row(
+    domain: Domain, target: Capabilities, stream: int, threads: int, held: int
+) -> Schedule:
+    """As in decoding: neighbouring threads share a key, and the others take other keys.
+
+    All the threads of a key work out its weight. Where that takes dozens of instructions, fewer
+    threads share a key, and a thread's keys share one running maximum.
+    """
+    is_slow = not target.native("exp2", F32)
     axes, heads = [Factors()] * len(domain.extents), _heads(domain)
     for axis in heads:
         vector = 4 if domain.extents[axis] % 4 == 0 else 1
-        lanes = min(power_above(domain.extents[axis] // vector), 32)
+        lanes = min(power_above(ceil_div(domain.extents[axis], vector << is_slow)), 32)
         registers = ceil_div(domain.extents[axis], lanes * vector)
         axes[axis] = Factors(register=registers, lane=lanes, vector=vector)
     lanes = threads // max(axes[axis].lane for axis in heads)
     lanes = min(lanes, power_above(domain.extents[stream]))
-    axes[stream] = Factors(register=min(held, ceil_div(domain.extents[stream], lanes)), lane=lanes)
+    keys = min(held, ceil_div(domain.extents[stream], lanes))
+    if is_slow and keys * lanes < domain.extents[stream]:
+        axes[stream] = Factors(unroll=keys, lane=lanes)
+    else:
+        axes[stream] = Factors(register=keys, lane=lanes)
     return Schedule(tuple(axes), minor=(*heads, stream), resident=1, online=True)
 
 

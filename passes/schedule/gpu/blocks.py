@@ -157,10 +157,10 @@ def spare_registers(threads: int) -> int:
     return min(_REGISTERS // threads, 160) - 48
 
 
-def can_preload(nbytes: int, threads: int, target: Capabilities) -> bool:
-    """Whether each of a processor's threads could hold so much of a matrix before the kernel ahead
-    of theirs has ended. The loop that reads it is then best written out."""
-    return "prefetch" in target.instructions and nbytes // 4 <= spare_registers(threads)
+def can_hold(nbytes: int, threads: int) -> bool:
+    """Whether each of a processor's threads has registers for so much of a matrix. The loop that
+    reads it is then best written out, so that all its loads are under way at once."""
+    return nbytes // 4 <= spare_registers(threads)
 
 
 def copy_time(size: int) -> float:

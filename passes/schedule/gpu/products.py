@@ -118,7 +118,8 @@ class _Plan:
             steps = ceil_div(domain.extents[depth], block.teams * share)
             size = min((x.itemsize for side, *_ in self.sides for x in side.loads), default=4)
             nbytes = steps * share * block.columns[1] * size * len(domain.products)
-            is_held = blocks.can_preload(nbytes, self.resident_threads, self.target)
+            is_held = "prefetch" in self.target.instructions or block in blocks.FLAT_BLOCKS
+            is_held &= blocks.can_hold(nbytes, self.resident_threads)
             deep[depth] = Factors(
                 unroll=1 if block.depth else steps if is_held else min(steps, 2),
                 subgroup=block.teams,

@@ -9,7 +9,7 @@ from dataclasses import replace
 from stepwell.dialects.kernel.schedule import Factors, Schedule
 from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.schedule.domain import Domain
-from stepwell.passes.schedule.gpu.blocks import can_preload
+from stepwell.passes.schedule.gpu.blocks import can_hold
 from stepwell.passes.sizes import ceil_div, power_above, power_below
 
 _THREADS = 256
@@ -110,9 +110,11 @@ class _Plan:
             (axis,) = domain.reduced
             steps = ceil_div(domain.extents[axis], axes[axis].tile)
             nbytes = steps * self.axes[self.inner].vector * self.itemsize
-            if axes[axis].peel and can_preload(nbytes, waves * threads, self.target):
-                axes[axis] = replace(axes[axis], unroll=steps)
-                resident = 2 if can_preload(nbytes, 2 * threads, self.target) else waves
+            if axes[axis].peel and can_hold(nbytes, waves * threads):
+                has_passes = len(domain.reductions) > len(domain.products)
+                held = Factors(register=steps, lane=axes[axis].lane, vector=axes[axis].vector)
+                axes[axis] = held if has_passes else replace(axes[axis], unroll=steps)
+                resident = 2 if can_hold(nbytes, 2 * threads) else waves
         minor = self.minor
         if len(self.groups) > 1:
             # Reductions along different axes share a team only if no other axis comes between.
