@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from stepwell.dialects import alu, tensor
 from stepwell.dialects.types import type_of
+from stepwell.passes.capabilities import Capabilities
 from stepwell.passes.fusion.access import combined_extent
 from stepwell.passes.fusion.groups import Group, Use
 from stepwell.passes.fusion.recipes import Recipes
@@ -18,6 +19,11 @@ from stepwell.passes.fusion.recipes import Recipes
 _LARGEST_MATRIX = 2**23
 _MOST_READERS = 3
 """As many as project a norm to queries, keys and values."""
+
+
+def has_slow_launches(target: Capabilities) -> bool:
+    """Whether a kernel can do nothing, not even fetch weights, until the one before has ended."""
+    return target.has_threads and "prefetch" not in target.instructions
 
 
 def is_small(op: object) -> bool:

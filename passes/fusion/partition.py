@@ -65,6 +65,7 @@ class _Sweep:
         self, target: Capabilities, recipes: Recipes, apart: Set[SSAValue], streamed: Set[SSAValue]
     ) -> None:
         self.target, self.recipes, self.streamed = target, recipes, streamed
+        self.spares_launches = matvecs.has_slow_launches(target)
         self.unstreamable: set[SSAValue] = set()
         """Streamed values that some group turned out to have no place for."""
         self.apart = apart
@@ -147,7 +148,7 @@ class _Sweep:
         value = op.results[0]
         if value in self.apart or not all(self.has_room(use.group, op) for use in uses):
             return Reason.APART if value in self.apart else Reason.FULL
-        if self.target.has_threads and matvecs.is_prologue(op, uses, self.recipes):
+        if self.spares_launches and matvecs.is_prologue(op, uses, self.recipes):
             return None
         if isinstance(op, _COMBINING):
             # Never twice; but a group may take the result apart, as a recurrent cell does.
@@ -172,7 +173,7 @@ class _Sweep:
 
         The pieces then run side by side. The next sweep stores those that fit no user's kernel.
         """
-        if not self.target.has_threads or not matvecs.is_small(op):
+        if not self.spares_launches or not matvecs.is_small(op):
             return False
         misfits = [use for use in uses if not self.admits(use, op)]
         pieces = [{*matvecs.pieces(op.result, use.group, self.uses)} for use in misfits]

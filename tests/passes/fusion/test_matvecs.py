@@ -9,7 +9,7 @@ from stepwell.backends.targets import TARGETS
 from stepwell.dialects import kernel
 from stepwell.passes.pipelines import lower
 
-RECORDS = [TARGETS["cuda"].capabilities(), TARGETS["webgpu"].capabilities("desktop")]
+RECORDS = [TARGETS["cuda"].capabilities("sm_80"), TARGETS["webgpu"].capabilities("desktop")]
 
 
 def rms_norm(x):
