@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import stepwell as sw
+from stepwell.backends.webgpu import native, submissions
 from stepwell.backends.webgpu.capabilities import WEB_LIMITS, WEBGPU, for_adapter
 from stepwell.backends.webgpu.runtime import WebGpuDevice
 
@@ -27,6 +28,22 @@ def test_the_limits_of_the_web_can_be_asked_for(monkeypatch):
     monkeypatch.setenv("STEPWELL_WEBGPU_LIMITS", "wbe")
     with pytest.raises(ValueError, match="must be adapter or web, got 'wbe'"):
         WebGpuDevice()
+
+
+@pytest.mark.parametrize(("size", "most"), [(1, submissions.MOST_PENDING), (2**18, 9)])
+def test_the_host_waits_for_all_but_its_latest_calls(monkeypatch, size, most):
+    """Calls whose results are never read would otherwise queue up, each with its upload."""
+    submitted, awaited, submit, wait = [], [], native.submit, native.wait
+    monkeypatch.setattr(submissions, "MOST_PENDING_BYTES", 4 << 20)
+    monkeypatch.setattr(native, "submit", lambda *x: submitted.append(submit(*x)) or submitted[-1])
+    monkeypatch.setattr(native, "wait", lambda gpu, n: awaited.append(n) or wait(gpu, n))
+    add = sw.jit(lambda total, x: total + x[0])
+    with sw.default_device(WebGpuDevice()):
+        total = np.int32(0)
+        for n in range(50):
+            total = add(total, np.full(size, n, np.int32))
+        assert 1 < len(submitted[submitted.index(awaited[-1]) + 1 :]) <= most + 1
+        assert total == sum(range(50))
 
 
 @pytest.mark.slow

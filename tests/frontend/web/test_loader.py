@@ -195,6 +195,25 @@ def test_higher_limits_are_asked_for_only_where_they_are_offered(gpu_page, tmp_p
     assert gpu_page(site, body) == [10 if is_offered else 8, [45] * 4]
 
 
+@pytest.mark.slow
+def test_calls_do_not_run_far_ahead_of_the_gpu(gpu_page, site):
+    body = """
+      const model = await load(), x = await model.upload(new Float32Array(4).fill(1));
+      let calls = 0, resume;
+      const stalled = new Promise((resolve) => (resume = resolve));
+      model.gpu.queue.onSubmittedWorkDone = () => stalled;
+      const all = (async () => {
+        for (; calls < 200; calls++) await model.add.onDevice(x);
+      })();
+      await new Promise((resolve) => setTimeout(resolve, 1000));
+      const ahead = calls;
+      await (resume(), all);
+      return [ahead, (await model.getState()).total];
+    """
+    ahead, total = gpu_page(site, body)
+    assert ahead <= 64 and total == [200] * 4
+
+
 def test_loading_reports_progress(host, site):
     body = "const seen = []; await load({ onProgress: (p) => seen.push(p) }); return seen.at(-1);"
     total = sum((site / f"{name}.safetensors").stat().st_size for name in ("weights", "constants"))
