@@ -35,7 +35,8 @@ from stepwell.dialects.types import (
 )
 from stepwell.passes.base import KernelPass
 from stepwell.passes.capabilities import Capabilities
-from stepwell.passes.expand import exact, halves
+from stepwell.passes.expand import halves
+from stepwell.passes.expand.exact import hiding_zeros
 from stepwell.passes.expand.floats import unsigned
 
 _HELD_IN = {I8: I32, I16: I32, U8: U32, U16: U32, F16: F32, BF16: F32}
@@ -129,7 +130,7 @@ class _Widening:
         if category(dtype) == "f":
             x = [*map(self.exact, op.inputs, operands)]
             if dtype == F16 and row.name in HalfOp.ROWS and "half" in self.target.instructions:
-                return emit(HalfOp, *exact.hiding_zeros(*x), row=row.name), True
+                return emit(HalfOp, *hiding_zeros(*x), row=row.name), True
             return row(*x), row in _CLOSED_FLOAT
         if row is alu.shl:
             return operands[0] << self.exact(op.inputs[1], operands[1]), False

@@ -111,15 +111,14 @@ class _Plan:
             is_narrow = along != depth and all(x.itemsize < 4 for x in side.loads)
             widths = (8, 4, 2) if is_narrow else (4, 2)
             vectors[along] = 4 if block.depth else staging.runs(domain, side, along, widths)
-        deep = {}
+        deep, can_preload = {}, "prefetch" in self.target.instructions
         for *_, depth in self.sides:
             share = min(power_above(ceil_div(domain.extents[depth], block.teams)), held)
             vector = min(vectors.get(depth, 1), share)
             steps = ceil_div(domain.extents[depth], block.teams * share)
             size = min((x.itemsize for side, *_ in self.sides for x in side.loads), default=4)
             nbytes = steps * share * block.columns[1] * size * len(domain.products)
-            is_held = "prefetch" in self.target.instructions or block in blocks.FLAT_BLOCKS
-            is_held &= blocks.can_hold(nbytes, self.resident_threads)
+            is_held = can_preload and blocks.can_hold(nbytes, self.resident_threads)
             deep[depth] = Factors(
                 unroll=1 if block.depth else steps if is_held else min(steps, 2),
                 subgroup=block.teams,
