@@ -103,7 +103,7 @@ def test_the_last_of_millions_of_keys_is_attended_to():
 
 def test_what_cannot_fit_is_refused():
     with pytest.raises(MemoryError, match=r"would loop [\d,]+ times, but the limit on webgpu is 9"):
-        lowered(attention, heads(1, 2**16, 64), replace(WEBGPU, max_trips=9))
+        lowered(attention, heads(1, 2**18, 64), replace(WEBGPU, max_trips=9))
 
 
 @pytest.mark.parametrize(("serial", "fits"), [(50, True), (70, False)])
