@@ -154,11 +154,12 @@ class _Sweep:
             # Never twice; but a group may take the result apart, as a recurrent cell does.
             fits = all(self.admits(use, op) for use in uses)
             elements = sum(volume(use.group.spanned(use.index)) for use in uses)
-            if len({use.group for use in uses}) > 1 and not self.should_cut(op, uses):
+            is_repeated = elements > type_of(value).size
+            if len({x.group for x in uses}) > 1 and (is_repeated or not self.should_cut(op, uses)):
                 return Reason.SHARED
             if not fits:
                 return Reason.MISFIT
-            return Reason.REPEATED if elements > type_of(value).size else None
+            return Reason.REPEATED if is_repeated else None
         if sum(map(domains.evaluations, uses)) <= type_of(value).size:
             return None
         if self.recipes[value].cost > 1 and any(map(domains.is_redone_at_each_step, uses)):
@@ -177,8 +178,7 @@ class _Sweep:
             return False
         misfits = [use for use in uses if not self.admits(use, op)]
         pieces = [{*matvecs.pieces(op.result, use.group, self.uses)} for use in misfits]
-        is_repeated = sum(volume(x.group.spanned(x.index)) for x in uses) > type_of(op.result).size
-        if is_repeated or not all(pieces) or not any(x.group.update for x in {*uses} - {*misfits}):
+        if not all(pieces) or not any(x.group.update for x in {*uses} - {*misfits}):
             return False
         self.conflicts.update(*pieces)
         return not misfits

@@ -56,9 +56,9 @@ PROGRAMS = {
 }
 
 
-def inputs(n, dtype=np.float32):
+def inputs(n):
     def normal(*shape, scale=1):
-        return (np.random.default_rng(shape).standard_normal(shape) * scale).astype(dtype)
+        return (np.random.default_rng(shape).standard_normal(shape) * scale).astype(np.float32)
 
     cache = [normal(1, 40, 2, n // 2), -normal(1, 40, 2, n // 2)]
     weights = {"w": normal(n, n, scale=n**-0.5), "wide": normal(n, 3 * n, scale=n**-0.5)}
